@@ -1,0 +1,38 @@
+//! A compiler that remembers.
+
+use std::path::PathBuf;
+
+use super::key::key;
+use super::store::Store;
+use crate::compile::compile;
+use crate::compile::cpp::Job;
+use crate::source::{CompileError, Compiled, Language, Source};
+
+/// Any number of processes may share one folder. Trouble with the folder only costs a compilation.
+pub struct Cache {
+    store: Store,
+}
+
+impl Cache {
+    pub fn new(dir: PathBuf, max_bytes: u64) -> Cache {
+        Cache { store: Store::new(dir, max_bytes) }
+    }
+
+    /// As [`compile`], and says whether the kernel came from the cache. Refusals are never kept, nor is WGSL.
+    pub fn compile(&self, source: &Source) -> Result<(Compiled, bool), CompileError> {
+        if source.language == Language::Wgsl {
+            return Ok((compile(source)?, false));
+        }
+        let job = Job::new(source)?;
+        let before = key(&job);
+        if let Some(compiled) = before.and_then(|key| self.store.get(key)) {
+            return Ok((compiled, true));
+        }
+        let compiled = job.compile()?;
+        // A header that was edited meanwhile may have been read in either state.
+        if let Some(before) = before.filter(|before| key(&job) == Some(*before)) {
+            _ = self.store.put(before, &compiled);
+        }
+        Ok((compiled, false))
+    }
+}

@@ -1,0 +1,126 @@
+//! Every header that a source could include.
+//!
+//! Conditions are not evaluated, and a name is taken from every folder that has it. So too many files are found, never too few.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+pub(super) struct Headers<'a> {
+    folders: &'a [PathBuf],
+    /// The vendors' headers do include through macros, but only each other.
+    toolkit: &'a [PathBuf],
+    /// Each file under every path that reaches it, with a hash of its contents.
+    found: BTreeMap<PathBuf, [u8; 32]>,
+}
+
+/// Past this, folders that link to themselves are suspected.
+const MOST_HEADERS: usize = 20_000;
+
+impl<'a> Headers<'a> {
+    pub fn new(folders: &'a [PathBuf], toolkit: &'a [PathBuf]) -> Headers<'a> {
+        Headers { folders, toolkit, found: BTreeMap::new() }
+    }
+
+    pub fn found(self) -> BTreeMap<PathBuf, [u8; 32]> {
+        self.found
+    }
+
+    /// None where the text, or a header that it reaches, cannot be followed.
+    pub fn follow_text(&mut self, text: &[u8]) -> Option<()> {
+        let paths = included(text, false)?.iter().flat_map(|name| self.places(name, None)).collect();
+        self.follow(paths)
+    }
+
+    pub fn follow_forced(&mut self, header: &Path) -> Option<()> {
+        self.follow(self.places(header, Some(Path::new("."))))
+    }
+
+    fn places(&self, name: &Path, beside: Option<&Path>) -> Vec<PathBuf> {
+        let folders =
+            beside.into_iter().chain(self.folders.iter().map(PathBuf::as_path)).map(|folder| folder.join(name));
+        // Only the folder is resolved: a header that is a link looks for its own includes beside the link.
+        let tidy = |path: PathBuf| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        folders
+            .chain(name.is_absolute().then(|| name.to_owned()))
+            .filter(|path| path.is_file())
+            .filter_map(tidy)
+            .collect()
+    }
+
+    fn follow(&mut self, mut pending: Vec<PathBuf>) -> Option<()> {
+        let toolkit: Vec<_> = self.toolkit.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+        while let Some(path) = pending.pop() {
+            if self.found.contains_key(&path) {
+                continue;
+            }
+            let text = std::fs::read(&path).ok().filter(|_| self.found.len() < MOST_HEADERS)?;
+            for name in included(&text, toolkit.iter().any(|folder| path.starts_with(folder)))? {
+                pending.extend(self.places(&name, path.parent()));
+            }
+            self.found.insert(path, blake3::hash(&text).into());
+        }
+        Some(())
+    }
+}
+
+/// The names that a text includes or asks after. None where it also depends on something else.
+fn included(text: &[u8], trusted: bool) -> Option<Vec<PathBuf>> {
+    static SPLICE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\\[ \t]*\r?\n").expect("it is valid"));
+    static VOLATILE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"__DATE__|__TIME__|__TIMESTAMP__|\.incbin|\.include").expect("it is valid"));
+    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
+        let gap = r"(?:[ \t]|/\*(?s:.)*?\*/)*";
+        let asks = format!(
+            r"(?:#|%:){gap}(?:include_next|include|import|embed)\b|__has_(?:include_next|include|embed){gap}\("
+        );
+        Regex::new(&format!(r#"(?-u)(?:{asks}){gap}(?:<([^>\n]*)>|"([^"\n]*)")?"#)).expect("it is valid")
+    });
+    let text = SPLICE.replace_all(text, &b""[..]);
+    if !trusted && VOLATILE.is_match(&text) {
+        return None;
+    }
+    let mut names = Vec::new();
+    for found in INCLUDE.captures_iter(&text) {
+        match found.get(1).or(found.get(2)) {
+            Some(name) => names.push(OsStr::from_bytes(name.as_bytes()).into()),
+            None if trusted => {}
+            None => return None,
+        }
+    }
+    Some(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_include_is_seen() {
+        let text = "#include <a>\n  # /* c */ include\"b\"\n#inc\\\nlude <c>\n%:include <d>\n#if __has_include( <e> )";
+        assert_eq!(included(text.as_bytes(), false).unwrap(), ["a", "b", "c", "d", "e"].map(PathBuf::from));
+    }
+
+    #[test]
+    fn what_cannot_be_followed_is_refused() {
+        for text in ["#include NAME", "#if __has_include(NAME)", "auto t = __TIME__;", "asm(\".incbin \\\"x\\\"\");"] {
+            assert_eq!(included(text.as_bytes(), false), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn headers_that_include_each_other_are_each_read_once() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("sub")).unwrap();
+        std::fs::write(folder.path().join("a.h"), "#include \"sub/b.h\"").unwrap();
+        std::fs::write(folder.path().join("sub/b.h"), "#include \"../a.h\"").unwrap();
+        let folders = [folder.path().to_owned()];
+        let mut headers = Headers::new(&folders, &[]);
+        headers.follow_text(b"#include <a.h>").unwrap();
+        assert_eq!(headers.found().len(), 2);
+    }
+}

@@ -1,0 +1,98 @@
+//! A hash of everything that decides what a compilation makes.
+
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::headers::Headers;
+use crate::compile::cpp::Job;
+use crate::source::Language;
+
+/// Variables through which hiprtc reads options or headers that cannot be seen from here.
+const HIDDEN_INPUTS: [&str; 7] = [
+    "HIPRTC_USE_RUNTIME_UNBUNDLER",
+    "HIPRTC_COMPILE_OPTIONS_APPEND",
+    "HIPRTC_LINK_OPTIONS_APPEND",
+    "AMD_COMGR_DRIVER_OPTIONS_APPEND",
+    "CCC_OVERRIDE_OPTIONS",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+];
+
+/// None where the result could depend on something that cannot be followed.
+pub(super) fn key(job: &Job) -> Option<blake3::Hash> {
+    let hip = job.source.language == Language::Hip;
+    let hidden = hip && HIDDEN_INPUTS.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
+    if hidden || job.options.others.iter().any(|option| may_name_a_file(option)) {
+        return None;
+    }
+    // clang searches the system's folders too.
+    let system: Vec<PathBuf> = if hip { vec!["/usr/local/include".into(), "/usr/include".into()] } else { Vec::new() };
+    let (folders, toolkit) = ([&job.options.folders[..], &system].concat(), [&job.toolkit[..], &system].concat());
+    let mut headers = Headers::new(&folders, &toolkit);
+    headers.follow_text(job.options.others.join("\n").as_bytes())?;
+    headers.follow_text(job.program.as_bytes())?;
+    for header in &job.options.forced {
+        headers.follow_forced(header)?;
+    }
+    // The program holds our own wrapper, so a change to that is a new key too.
+    let words = job.options.words(job.source.language, &job.source.target);
+    let loader_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let compiler = (job.compiler.title(), compiler_files(job.compiler.path(), &loader_path)?);
+    let inputs = (env!("CARGO_PKG_VERSION"), job.source, &job.program, words, compiler, headers.found());
+    Some(blake3::hash(&postcard::to_stdvec(&inputs).ok()?))
+}
+
+fn may_name_a_file(option: &str) -> bool {
+    const READERS: [&str; 10] =
+        ["@", "-i", "-X", "-Wp,", "-B", "--config", "--sysroot", "--options-file", "-optf", "-fprofile"];
+    let is_macro = option.starts_with("-D") || option.starts_with("-U");
+    !is_macro
+        && (option.contains(['/', '.'])
+            || option.contains("pch")
+            || READERS.iter().any(|flag| option.starts_with(flag)))
+}
+
+/// The compiler's library, and those that may do its work, each with its size and the times of its last change.
+fn compiler_files(library: &Path, loader_path: &OsStr) -> Option<Vec<(PathBuf, [i64; 5])>> {
+    const PARTS: [&str; 5] =
+        ["libnvrtc-builtins.so", "libhiprtc-builtins.so", "libamd_comgr.so", "libLLVM", "libclang-cpp"];
+    let identify = |path: PathBuf| {
+        let file = path.metadata().ok()?;
+        Some((path, [file.size() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()]))
+    };
+    let mut files = vec![identify(library.to_owned())?];
+    for folder in std::env::split_paths(loader_path).chain([library.parent()?.to_owned()]) {
+        let mut parts: Vec<_> = (std::fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten())
+            .filter(|entry| PARTS.iter().any(|part| entry.file_name().to_string_lossy().starts_with(part)))
+            .filter_map(|entry| identify(entry.path()))
+            .collect();
+        parts.sort();
+        files.extend(parts);
+    }
+    Some(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_to_any_part_of_the_compiler_is_seen() {
+        let (own, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let library = own.path().join("libhiprtc.so");
+        let mut seen = Vec::new();
+        for (file, text) in [
+            (library.clone(), "1"),
+            (library.clone(), "22"),
+            (own.path().join("libLLVM.so.19.1"), "1"),
+            (other.path().join("libamd_comgr.so.2"), "1"),
+            (other.path().join("libamd_comgr.so.2"), "22"),
+        ] {
+            std::fs::write(&file, text).unwrap();
+            let files = compiler_files(&library, other.path().as_os_str()).unwrap();
+            assert!(!seen.contains(&files), "{file:?}");
+            seen.push(files);
+        }
+    }
+}

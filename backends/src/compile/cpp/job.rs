@@ -1,0 +1,169 @@
+//! One compilation: the user's source wrapped in ours, and the compiler's answer put in the user's terms.
+
+use std::path::{Path, PathBuf};
+
+use super::defines::defines;
+use super::options::Options;
+use super::rtc::{Outcome, Rtc};
+use super::{log, signature};
+use crate::source::{CompileError, Compiled, Language, Source};
+
+// What the parts of a program are called in a log, and by `__FILE__`.
+const USER: &str = "kernel";
+const DEFINES: &str = "gpuspec-defines";
+const SIGNATURE: &str = "gpuspec-signature";
+
+/// NVRTC has `assert` built in and hiprtc does not, and one source must serve both.
+const HIP_ASSERT: &str = "#if !defined(assert) && defined(NDEBUG)
+#define assert(condition) ((void)0)
+#elif !defined(assert)
+#define assert(condition) ((condition) ? (void)0 : __assert_fail(#condition, __FILE__, __LINE__, __PRETTY_FUNCTION__))
+#endif
+";
+
+pub(crate) struct Job<'a> {
+    pub source: &'a Source,
+    pub compiler: &'static Rtc,
+    /// All that the compiler is given to read.
+    pub program: String,
+    /// Its folders are all that are searched, the toolkit's too.
+    pub options: Options,
+    pub toolkit: Vec<PathBuf>,
+    directory: Option<PathBuf>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(source: &'a Source) -> Result<Job<'a>, CompileError> {
+        let compiler = Rtc::load(source.language)?;
+        let directory =
+            source.directory.as_ref().and_then(|directory| std::path::absolute(Path::new(".").join(directory)).ok());
+        let toolkit = compiler.include_folders();
+        let mut options = Options::parse(&source.options, directory.as_deref());
+        options.folders.splice(0..0, directory.clone());
+        options.folders.extend(toolkit.iter().cloned());
+        if !options.names_target {
+            compiler.check_target(&source.target)?;
+        }
+        Ok(Job { source, compiler, program: program(source, &toolkit)?, options, toolkit, directory })
+    }
+
+    pub fn compile(&self) -> Result<Compiled, CompileError> {
+        let source = self.source;
+        // NVRTC looks for headers beside the program's name, so a bare one would add the working folder.
+        let beside = self.directory.as_deref().unwrap_or(Path::new("/dev/null")).join("gpuspec-kernel.cu");
+        let name = self.compiler.pick(beside.to_string_lossy(), "gpuspec-kernel.hip".into());
+        let words = self.options.words(source.language, &source.target);
+        if source.entry.trim().is_empty() || source.entry.contains(['\n', ';', '"']) {
+            return Err(self.no_entry());
+        }
+        match self.compiler.compile(&name, &self.program, &source.entry, &words)? {
+            Outcome::Built { code, symbol: Some(symbol) } => {
+                Ok(Compiled { code, symbol, block: None, writes: Vec::new() })
+            }
+            Outcome::Built { symbol: None, .. } => Err(self.no_entry()),
+            Outcome::Refused { log } => match self.explain(&log) {
+                rejection @ CompileError::Rejected { .. } => self.compiles_a_sound_kernel(&name).and(Err(rejection)),
+                other => Err(other),
+            },
+        }
+    }
+
+    /// A compiler that refuses everything, as one with a full disk does, has given no verdict on the source.
+    fn compiles_a_sound_kernel(&self, name: &str) -> Result<(), CompileError> {
+        // The device's own target may be one that this compiler cannot take.
+        if self.options.names_target {
+            return Ok(());
+        }
+        let words = Options::default().words(self.source.language, &self.source.target);
+        match self.compiler.compile(name, "__global__ void k(int* x) { x[threadIdx.x] = 1; }", "k", &words)? {
+            Outcome::Built { .. } => Ok(()),
+            Outcome::Refused { log } => Err(CompileError::Broken(format!(
+                "{} refuses even a sound kernel: {}",
+                self.compiler.title(),
+                log::headline(&log)
+            ))),
+        }
+    }
+
+    fn no_entry(&self) -> CompileError {
+        let entry = &self.source.entry;
+        let message = format!(
+            "`{entry}` does not name one `__global__` function of the source: set `entry=`, with a template's arguments if it has any, or rename a kernel whose name the toolkit has too"
+        );
+        CompileError::Signature { message, argument: None }
+    }
+
+    fn explain(&self, log: &str) -> CompileError {
+        let source = self.source;
+        let unknown_target =
+            ["unsupported HIP gpu architecture", "invalid target ID"].iter().any(|words| log.contains(words));
+        if unknown_target && !self.options.names_target {
+            return CompileError::Unsupported(format!(
+                "{} cannot compile for {}",
+                self.compiler.title(),
+                source.target
+            ));
+        }
+        let is_ours = |file: &str| file == SIGNATURE || file.contains("__nv_name_map");
+        let Some(error) = log::errors(log).find(|error| !is_ours(error.file)) else {
+            return match log::errors(log).next() {
+                Some(_) => signature::misfit(source, log).unwrap_or_else(|| self.no_entry()),
+                None => {
+                    CompileError::Rejected { message: log::headline(log).to_owned(), at: None, log: log.to_owned() }
+                }
+            };
+        };
+        let absent = ["open source file", "file not found"].iter().any(|words| error.message.contains(words));
+        let of_toolkit =
+            ["\"cuda", "\"mma.h", "\"cooperative_groups", "'hip/"].iter().any(|name| error.message.contains(name));
+        if absent && of_toolkit && self.toolkit.is_empty() {
+            let advice =
+                self.compiler.pick("the CUDA toolkit's headers, or set CUDA_PATH", "HIP's headers, or set ROCM_PATH");
+            return CompileError::Missing(format!("{}: install {advice}", error.message));
+        }
+        let undeclared =
+            ["unknown type name '__hip_", "identifier \"__nv_"].iter().any(|words| error.message.contains(words));
+        let (message, at) = match error.file {
+            USER => (error.message.to_owned(), Some(error.place_in(&source.text))),
+            DEFINES if absent || undeclared => {
+                return CompileError::Unsupported(format!("this toolkit lacks a defined type: {}", error.message));
+            }
+            DEFINES => (format!("in a `define`: {}", error.message), None),
+            file => (format!("{file}:{}: {}", error.line, error.message), None),
+        };
+        CompileError::Rejected { message, at, log: log.to_owned() }
+    }
+}
+
+fn program(source: &Source, toolkit: &[PathBuf]) -> Result<String, CompileError> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if let Some((name, _)) = source.defines.iter().find(|(name, _)| !is_name(name)) {
+        return Err(CompileError::Invalid(format!("`{name}` cannot be the name of a macro")));
+    }
+    let defines = defines(source)?;
+    let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text);
+    let (head, body) = text.split_at(leading_includes(text, toolkit));
+    let (templates, assertions) = (signature::TEMPLATES, signature::assertions(source));
+    let (declarations, macros, body_line) = (defines.declarations, defines.macros, head.lines().count() + 1);
+    let assert = if source.language == Language::Hip { HIP_ASSERT } else { "" };
+    // The empty declaration draws the error of a source that stops in mid-air, which is then the user's and not ours.
+    Ok(format!(
+        "#line 1 \"{SIGNATURE}\"\n{templates}{assert}\
+         #line 1 \"{USER}\"\n{head}\n\
+         #line 1 \"{DEFINES}\"\n{declarations}{macros}\
+         #line {body_line} \"{USER}\"\n{body}\n\nextern \"C++\" {{}}\n\
+         #line 1 \"{SIGNATURE}\"\n{assertions}"
+    ))
+}
+
+/// The length of the opening lines that only include the toolkit's headers.
+/// The macros go in after them, since names such as `T` and `N` are those headers' too.
+fn leading_includes(text: &str, toolkit: &[PathBuf]) -> usize {
+    let harmless = |line: &&str| {
+        let line = line.trim();
+        let header = line.strip_prefix("#include").and_then(|rest| rest.trim().strip_prefix('<')?.split_once('>'));
+        let of_toolkit = header.is_some_and(|(name, _)| toolkit.iter().any(|folder| folder.join(name).is_file()));
+        (line.is_empty() || line.starts_with("//") || of_toolkit && !line.contains("/*")) && !line.ends_with('\\')
+    };
+    text.split_inclusive('\n').take_while(harmless).map(str::len).sum()
+}

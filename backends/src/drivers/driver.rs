@@ -1,0 +1,61 @@
+//! What a backend adds to CubeCL.
+
+use crate::source::Launch;
+use crate::{DeviceError, Elem, HostBuffer, Stream};
+
+/// Bytes of a buffer. They lie within it, and there is at least one.
+pub(crate) struct Span<'a, B> {
+    pub buffer: &'a B,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+/// `out` (m, n) = `a` (m, k) by `b` (k, n), all row-major.
+pub(crate) struct Gemm<'a, B> {
+    pub elem: Elem,
+    pub m: u64,
+    pub k: u64,
+    pub n: u64,
+    pub a: Span<'a, B>,
+    pub b: Span<'a, B>,
+    pub out: Span<'a, B>,
+}
+
+/// Work with no stream goes on a queue of the driver's own, which is not ordered against CubeCL's.
+pub(crate) trait Driver {
+    type Buffer;
+
+    /// Memory that CubeCL does not know of.
+    fn allocate(&mut self, bytes: u64) -> Result<Self::Buffer, DeviceError>;
+
+    /// Takes back what `allocate` gave. No work may still use it.
+    fn free(&mut self, buffer: Self::Buffer) -> Result<(), DeviceError>;
+
+    fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError>;
+
+    fn write(&mut self, to: Span<Self::Buffer>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError>;
+
+    fn read(&mut self, from: Span<Self::Buffer>, bytes: &mut [u8]) -> Result<(), DeviceError>;
+
+    fn memset(&mut self, to: Span<Self::Buffer>, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError>;
+
+    fn copy(
+        &mut self,
+        from: Span<Self::Buffer>,
+        to: Span<Self::Buffer>,
+        stream: Option<Stream>,
+    ) -> Result<(), DeviceError>;
+
+    /// `buffers` has one span for each buffer among the arguments, in order, without its slack.
+    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Span<Self::Buffer>]) -> Result<(), DeviceError>;
+
+    fn gemm(&mut self, gemm: Gemm<Self::Buffer>) -> Result<(), DeviceError>;
+
+    fn create_stream(&mut self) -> Result<Stream, DeviceError>;
+
+    /// Waits for one stream, or with none for all that the device was given, by CubeCL too.
+    fn wait(&mut self, stream: Option<Stream>) -> Result<(), DeviceError>;
+
+    /// Ends the streams, and forgets whatever one check could leave for the next. The device is idle.
+    fn reset(&mut self) -> Result<(), DeviceError>;
+}

@@ -1,0 +1,194 @@
+//! Transfers, streams and launches on CUDA and HIP.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use super::api::{Api, Flavour, Object, failure};
+use super::arrival;
+use super::blas::Blas;
+use super::modules::Modules;
+use super::pinned::Pinned;
+use crate::drivers::{Driver, Gemm, Span};
+use crate::source::{Argument, Launch};
+use crate::{DeviceError, DeviceId, ErrorKind, HostBuffer, Stream};
+
+/// The start of a buffer, in the device's address space.
+pub(crate) struct Address(pub u64);
+
+impl Span<'_, Address> {
+    pub(super) fn address(&self) -> u64 {
+        self.buffer.0 + self.offset
+    }
+}
+
+/// Makes a device the one that this thread's calls go to.
+type Select = fn(&Api, u32) -> Result<(), DeviceError>;
+
+pub(crate) struct NativeDriver {
+    api: &'static Api,
+    id: DeviceId,
+    select: Select,
+    /// Takes the work that has no stream.
+    main: Object,
+    streams: Vec<Object>,
+    modules: Modules,
+    blas: Option<Blas>,
+}
+
+thread_local! {
+    static SELECTED: Cell<Option<DeviceId>> = const { Cell::new(None) };
+}
+
+impl NativeDriver {
+    pub fn open(api: &'static Api, id: DeviceId, select: Select) -> Result<NativeDriver, DeviceError> {
+        let mut driver = NativeDriver {
+            api,
+            id,
+            select,
+            main: null_mut(),
+            streams: Vec::new(),
+            modules: Modules::default(),
+            blas: None,
+        };
+        driver.main = driver.new_stream()?;
+        Ok(driver)
+    }
+
+    /// The API, with its calls going to this device.
+    fn api(&self) -> Result<&'static Api, DeviceError> {
+        if SELECTED.get() != Some(self.id) {
+            (self.select)(self.api, self.id.index)?;
+            SELECTED.set(Some(self.id));
+        }
+        Ok(self.api)
+    }
+
+    fn new_stream(&self) -> Result<Object, DeviceError> {
+        const NON_BLOCKING: u32 = 1;
+        let mut stream = null_mut();
+        // SAFETY: it writes one pointer.
+        unsafe { self.api()?.create_stream(&mut stream, NON_BLOCKING) }?;
+        Ok(stream)
+    }
+
+    fn stream(&self, stream: Option<Stream>) -> Result<Object, DeviceError> {
+        let Some(Stream(index)) = stream else { return Ok(self.main) };
+        self.streams.get(index).copied().ok_or_else(|| failure("the stream has ended"))
+    }
+
+    fn wait_for(&self, stream: Object) -> Result<(), DeviceError> {
+        // SAFETY: the stream is alive.
+        unsafe { self.api()?.wait_for_stream(stream) }.map_err(as_fault)
+    }
+}
+
+/// After a failed wait nothing is known of the work in flight, whatever the error.
+fn as_fault(error: DeviceError) -> DeviceError {
+    DeviceError::new(ErrorKind::Fault, error.message)
+}
+
+impl Driver for NativeDriver {
+    type Buffer = Address;
+
+    fn allocate(&mut self, bytes: u64) -> Result<Address, DeviceError> {
+        let mut address = 0;
+        // SAFETY: it writes one address.
+        unsafe { self.api()?.allocate(&mut address, bytes as usize) }
+            .map_err(|error| DeviceError::new(error.kind, format!("{error} ({bytes} bytes)")))?;
+        Ok(Address(address))
+    }
+
+    fn free(&mut self, buffer: Address) -> Result<(), DeviceError> {
+        // SAFETY: it came from `allocate`, and is given up here.
+        unsafe { self.api()?.free(buffer.0) }
+    }
+
+    fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
+        Ok(Box::new(Pinned::zeroed(self.api()?, bytes)?))
+    }
+
+    fn write(&mut self, to: Span<Address>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError> {
+        let stream = self.stream(stream)?;
+        // SAFETY: the span is as long as `bytes`, and the wait ends the transfer while they are borrowed.
+        unsafe { self.api()?.upload(to.address(), bytes.as_ptr(), bytes.len(), stream) }?;
+        self.wait_for(stream)
+    }
+
+    fn read(&mut self, from: Span<Address>, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        arrival::checked(bytes, |bytes| {
+            // SAFETY: as for `write`.
+            unsafe { self.api()?.download(bytes.as_mut_ptr(), from.address(), bytes.len(), self.main) }?;
+            self.wait_for(self.main)
+        })
+    }
+
+    fn memset(&mut self, to: Span<Address>, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError> {
+        // SAFETY: the span lies in a live buffer.
+        unsafe { self.api()?.memset(to.address(), byte, to.bytes as usize, self.stream(stream)?) }
+    }
+
+    fn copy(&mut self, from: Span<Address>, to: Span<Address>, stream: Option<Stream>) -> Result<(), DeviceError> {
+        // SAFETY: both spans lie in live buffers, and have one length.
+        unsafe { self.api()?.copy(to.address(), from.address(), to.bytes as usize, self.stream(stream)?) }
+    }
+
+    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Span<Address>]) -> Result<(), DeviceError> {
+        let api = self.api()?;
+        let shared = u32::try_from(launch.shared).map_err(|_| {
+            failure(format!("{} bytes of shared memory are more than a launch can ask for", launch.shared))
+        })?;
+        let function = self.modules.function(api, launch.kernel, shared)?;
+        let mut addresses = buffers.iter().map(Span::address);
+        // The driver reads as many bytes as each parameter has, which in little-endian order are the low ones.
+        let mut values: Vec<u64> = (launch.arguments.iter())
+            .filter_map(|argument| match argument {
+                Argument::Buffer { .. } => addresses.next(),
+                Argument::Scalar(scalar) => Some(scalar.bits.to_le()),
+            })
+            .collect();
+        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| std::ptr::from_mut(value).cast()).collect();
+        let [gx, gy, gz] = launch.geometry.grid.unwrap_or([1; 3]);
+        let [bx, by, bz] = launch.geometry.block.unwrap_or([1; 3]);
+        let stream = self.stream(launch.stream)?;
+        // SAFETY: compilation checked that the kernel takes these arguments, and the driver copies them before it returns.
+        let launched =
+            unsafe { api.launch(function, gx, gy, gz, bx, by, bz, shared, stream, pointers.as_mut_ptr(), null_mut()) };
+        match launched {
+            // HIP refuses a block beyond the kernel's `__launch_bounds__` with the status of a trap.
+            Err(error) if error.kind == ErrorKind::Fault && api.flavour == Flavour::Hip && self.wait(None).is_ok() => {
+                Err(failure(error.message))
+            }
+            other => other,
+        }
+    }
+
+    fn gemm(&mut self, gemm: Gemm<Address>) -> Result<(), DeviceError> {
+        let api = self.api()?;
+        let blas = match &self.blas {
+            Some(blas) => blas,
+            None => self.blas.insert(Blas::open(api, self.main)?),
+        };
+        blas.gemm(&gemm)
+    }
+
+    fn create_stream(&mut self) -> Result<Stream, DeviceError> {
+        self.streams.push(self.new_stream()?);
+        Ok(Stream(self.streams.len() - 1))
+    }
+
+    fn wait(&mut self, stream: Option<Stream>) -> Result<(), DeviceError> {
+        match stream {
+            Some(_) => self.wait_for(self.stream(stream)?),
+            // SAFETY: it takes no arguments.
+            None => unsafe { self.api()?.wait_for_device() }.map_err(as_fault),
+        }
+    }
+
+    fn reset(&mut self) -> Result<(), DeviceError> {
+        let api = self.api()?;
+        // SAFETY: each stream is alive, and is forgotten here.
+        self.streams.drain(..).try_for_each(|stream| unsafe { api.destroy_stream(stream) })?;
+        self.modules.reset(api)
+    }
+}

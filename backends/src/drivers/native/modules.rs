@@ -1,0 +1,91 @@
+//! Compiled kernels, loaded into the driver once.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ffi::{CString, c_int};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use object::{Object as _, ObjectSection, ObjectSymbol};
+
+use super::api::{Api, Flavour, Object, Status, failure};
+use crate::drivers::kernel_key::{KEPT_KERNELS, KernelKey};
+use crate::source::Compiled;
+use crate::{DeviceError, ErrorKind};
+
+#[derive(Default)]
+pub(super) struct Modules {
+    loaded: HashMap<KernelKey, Module>,
+}
+
+struct Module {
+    module: Object,
+    function: Object,
+    /// The dynamic shared memory that the function has been allowed.
+    shared: u32,
+    has_variables: bool,
+}
+
+impl Modules {
+    /// The kernel's function, ready for a launch with this much dynamic shared memory.
+    pub fn function(&mut self, api: &Api, kernel: &Arc<Compiled>, shared: u32) -> Result<Object, DeviceError> {
+        let module = match self.loaded.entry(KernelKey(kernel.clone())) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Module::load(api, kernel).map_err(as_unbuilt)?),
+        };
+        // AMD has no opt-in.
+        if api.flavour == Flavour::Cuda && shared > module.shared {
+            const MAX_DYNAMIC_SHARED_SIZE_BYTES: c_int = 8;
+            type Set = unsafe extern "C" fn(Object, c_int, c_int) -> Status;
+            let bytes = c_int::try_from(shared).unwrap_or(c_int::MAX);
+            // SAFETY: this is the function's type in cuda.h, and the module is loaded.
+            unsafe {
+                api.call("cuFuncSetAttribute", |set: Set| set(module.function, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes))
+            }
+            .map_err(|error| DeviceError::new(error.kind, format!("{error} ({shared} bytes of shared memory)")))?;
+            module.shared = shared;
+        }
+        Ok(module.function)
+    }
+
+    /// Unloads the modules whose variables would carry one check's values into the next, and all once there are many.
+    pub fn reset(&mut self, api: &Api) -> Result<(), DeviceError> {
+        let all = self.loaded.len() > KEPT_KERNELS;
+        // SAFETY: the module is loaded, and the device is idle.
+        let unload = |(_, module): (KernelKey, Module)| unsafe { api.unload_module(module.module) };
+        self.loaded.extract_if(|_, module| all || module.has_variables).try_for_each(unload)
+    }
+}
+
+impl Module {
+    fn load(api: &Api, kernel: &Compiled) -> Result<Module, DeviceError> {
+        let name = CString::new(kernel.symbol.as_str()).map_err(|_| failure("the kernel's name holds a zero byte"))?;
+        let (mut module, mut function) = (null_mut(), null_mut());
+        // SAFETY: the code is a whole image from the vendor's compiler, and the key keeps it for the module's life.
+        unsafe {
+            api.load_module(&mut module, kernel.code.as_ptr())?;
+            api.find_function(&mut function, module, name.as_ptr()).inspect_err(|_| _ = api.unload_module(module))?;
+        }
+        Ok(Module { module, function, shared: 0, has_variables: has_variables(&kernel.code) })
+    }
+}
+
+/// Code that does not load is not a launch that was refused, which a check may be expecting.
+fn as_unbuilt(error: DeviceError) -> DeviceError {
+    if error.kind == ErrorKind::Launch { DeviceError::new(ErrorKind::Compile, error.message) } else { error }
+}
+
+/// Whether the code may have `__device__` variables. The compilers' own markers and string literals do not count.
+fn has_variables(code: &[u8]) -> bool {
+    let Ok(file) = object::read::elf::ElfFile64::<object::Endianness>::parse(code) else {
+        // PTX, or bitcode.
+        return true;
+    };
+    file.symbols().any(|symbol| {
+        let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+        let writable =
+            section.is_some_and(|s| matches!(s.name(), Ok(".nv.global" | ".nv.global.init" | ".data" | ".bss")));
+        let own = symbol.name().is_ok_and(|name| name.starts_with("__hip_cuid") || name.starts_with("$str"));
+        writable && !own && symbol.size() > 0
+    })
+}

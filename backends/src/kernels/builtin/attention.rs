@@ -1,0 +1,136 @@
+//! `attention`: the scores of a batch of rows, then the values weighted by their softmax.
+//!
+//! A row is one head of one token.
+
+use cubecl::prelude::*;
+
+use super::numbers::decay;
+use crate::DeviceError;
+use crate::kernels::job::{Job, Span, array};
+
+/// Scores that are kept at once, unless one row has more.
+const MOST_SCORES: usize = 1 << 23;
+
+pub(super) fn attention<R: Runtime>(job: &Job<'_, R>, heads: usize) -> Result<(), DeviceError> {
+    let [sequence, batch] = [0, 1].map(|axis| job.tensors[0].shape[axis] as usize);
+    let depth = job.last_axis(1) / heads;
+    let all_rows = sequence * batch * heads;
+    let most_rows = (MOST_SCORES / sequence).clamp(1, all_rows);
+    let scratch = job.scratch(job.accumulator(), most_rows * sequence);
+    for first_row in (0..all_rows).step_by(most_rows) {
+        let rows = most_rows.min(all_rows - first_row);
+        let layout = || HeadsLaunch::new(job.start(0), first_row, sequence, batch, heads, depth);
+        for pass in job.passes(0..(rows * sequence) as u64, depth as u64 + 1)? {
+            score::launch::<R>(
+                job.client,
+                pass.grid.clone(),
+                job.block,
+                job.address,
+                job.array(0),
+                array(&scratch, job.accumulator()),
+                layout(),
+                job.real((depth as f64).sqrt().recip()),
+                pass.span(),
+                job.types(),
+            );
+        }
+        for pass in job.passes(0..(rows * depth) as u64, 2 * (sequence as u64 + 1))? {
+            attend::launch::<R>(
+                job.client,
+                pass.grid.clone(),
+                job.block,
+                job.address,
+                job.array(0),
+                array(&scratch, job.accumulator()),
+                job.array(1),
+                layout(),
+                job.start(1) + first_row * depth,
+                pass.span(),
+                job.lacks_exp(),
+                job.types(),
+            );
+        }
+    }
+    Ok(())
+}
+
+#[derive(CubeLaunch, CubeType)]
+struct Heads {
+    qkv_start: usize,
+    first_row: usize,
+    sequence: usize,
+    batch: usize,
+    heads: usize,
+    depth: usize,
+}
+
+#[cube]
+impl Heads {
+    /// The row's place in its sequence.
+    fn place(&self, row: usize) -> usize {
+        (self.first_row + row) / (self.batch * self.heads)
+    }
+
+    /// Where the row's head starts in the query (0), key (1) or value (2) of its sequence's first token.
+    fn start(&self, row: usize, third: usize) -> usize {
+        let head = (self.first_row + row) % self.heads;
+        let token = (self.first_row + row) / self.heads % self.batch;
+        self.qkv_start + ((3 * token + third) * self.heads + head) * self.depth
+    }
+
+    /// The distance from one token of a sequence to the next.
+    fn stride(&self) -> usize {
+        3 * self.batch * self.heads * self.depth
+    }
+}
+
+#[cube(launch, address_type = "dynamic")]
+fn score<E: Float, A: Float>(
+    qkv: &Array<E>,
+    scores: &mut Array<A>,
+    layout: Heads,
+    scale: InputScalar,
+    span: Span,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    for item in range_stepped(span.first(), span.end, span.stride()) {
+        let row = item / layout.sequence;
+        let query = layout.start(row, 0usize) + layout.place(row) * layout.stride();
+        let key = layout.start(row, 1usize) + item % layout.sequence * layout.stride();
+        let mut total = A::from_int(0);
+        for column in 0..layout.depth {
+            total += A::cast_from(qkv[query + column]) * A::cast_from(qkv[key + column]);
+        }
+        scores[item] = total * scale.get::<A>();
+    }
+}
+
+#[cube(launch, address_type = "dynamic")]
+fn attend<E: Float, A: Float>(
+    qkv: &Array<E>,
+    scores: &Array<A>,
+    out: &mut Array<E>,
+    layout: Heads,
+    out_start: usize,
+    span: Span,
+    #[comptime] lacks_exp: bool,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    for item in range_stepped(span.first(), span.end, span.stride()) {
+        let row = item / layout.depth;
+        let first = row * layout.sequence;
+        let values = layout.start(row, 2usize) + item % layout.depth;
+        let mut most = scores[first];
+        for other in 1..layout.sequence {
+            most = most.max(scores[first + other]);
+        }
+        let mut weights = A::from_int(0);
+        let mut total = A::from_int(0);
+        for other in 0..layout.sequence {
+            let weight = decay::<A>(scores[first + other] - most, lacks_exp);
+            weights += weight;
+            total += weight * A::cast_from(qkv[values + other * layout.stride()]);
+        }
+        out[out_start + item] = E::cast_from(total / weights);
+    }
+}

@@ -1,0 +1,101 @@
+//! `iota`, `add` and `mul`.
+
+use cubecl::prelude::*;
+
+use crate::DeviceError;
+use crate::kernels::job::{Job, Span};
+
+/// Below this many bytes, a second kernel costs more than vectors save.
+const VECTOR_THRESHOLD: u64 = 1 << 18;
+
+pub(super) fn iota<R: Runtime>(job: &Job<'_, R>, start: crate::Scalar, step: crate::Scalar) -> Result<(), DeviceError> {
+    for pass in job.passes(0..job.tensors[0].elements(), 0)? {
+        count_up::launch::<R>(
+            job.client,
+            pass.grid.clone(),
+            job.block,
+            job.address,
+            job.array(0),
+            job.start(0),
+            job.scalar(start),
+            job.scalar(step),
+            pass.span(),
+            job.types(),
+        );
+    }
+    Ok(())
+}
+
+#[cube(launch, address_type = "dynamic")]
+fn count_up<E: Numeric, A: Numeric>(
+    out: &mut Array<E>,
+    out_start: usize,
+    start: InputScalar,
+    step: InputScalar,
+    span: Span,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    for index in range_stepped(span.first(), span.end, span.stride()) {
+        out[out_start + index] = E::cast_from(A::cast_from(index) * step.get::<A>() + start.get::<A>());
+    }
+}
+
+/// Takes vectors where the three tensors are aligned alike, and single elements before and after them.
+pub(super) fn add_or_mul<R: Runtime>(job: &Job<'_, R>, multiply: bool) -> Result<(), DeviceError> {
+    let length = job.tensors[0].elements() as usize;
+    let widest = (16 / job.stored().size()).min(if job.target.wgsl { 4 } else { 16 });
+    let aligned_alike = (1..3).all(|tensor| job.start(tensor) % widest == job.start(0) % widest);
+    let runs = if aligned_alike && job.tensors[0].region().bytes >= VECTOR_THRESHOLD {
+        let head = job.start(0).next_multiple_of(widest) - job.start(0);
+        let tail = length - (length - head) % widest;
+        vec![(0..head, 1), (head..tail, widest), (tail..length, 1)]
+    } else {
+        vec![(0..length, 1)]
+    };
+    for (run, width) in runs {
+        let [a, b, out] = [0, 1, 2].map(|tensor| (job.start(tensor) + run.start) / width);
+        for pass in job.passes(0..(run.len() / width) as u64, 0)? {
+            combine::launch::<R>(
+                job.client,
+                pass.grid.clone(),
+                job.block,
+                job.address,
+                width,
+                job.array(0),
+                job.array(1),
+                job.array(2),
+                CombinationLaunch::new(a, b, out, u32::from(multiply)),
+                pass.span(),
+                job.types(),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Starts count in vectors.
+#[derive(CubeLaunch, CubeType)]
+struct Combination {
+    a_start: usize,
+    b_start: usize,
+    out_start: usize,
+    multiply: u32,
+}
+
+/// The inputs are `mut` because either may be the output, which C++ must be told.
+#[cube(launch, address_type = "dynamic")]
+fn combine<E: Numeric, A: Numeric, N: Size>(
+    a: &mut Array<Vector<E, N>>,
+    b: &mut Array<Vector<E, N>>,
+    out: &mut Array<Vector<E, N>>,
+    how: Combination,
+    span: Span,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    for index in range_stepped(span.first(), span.end, span.stride()) {
+        let left = Vector::<A, N>::cast_from(a[how.a_start + index]);
+        let right = Vector::<A, N>::cast_from(b[how.b_start + index]);
+        let result = if how.multiply == 1 { left * right } else { left + right };
+        out[how.out_start + index] = Vector::<E, N>::cast_from(result);
+    }
+}

@@ -1,0 +1,81 @@
+//! The compilers and their cache, with no device.
+
+mod cache;
+mod cpp;
+mod wgsl;
+
+use gpuspec_backends::compile::{compile, version};
+use gpuspec_backends::source::{CompileError, Language, Param, Source};
+use libtest_mimic::{Arguments, Completion, Trial};
+
+type Case = (&'static str, fn(Language));
+
+#[macro_export]
+macro_rules! cases {
+    ($($name:ident,)*) => { pub const CASES: &[$crate::Case] = &[$((stringify!($name), $name)),*]; };
+}
+
+fn main() -> std::process::ExitCode {
+    let cpp = [cpp::CASES, cache::CASES].concat();
+    let groups =
+        [("nvrtc", Language::Cuda, &cpp[..]), ("hiprtc", Language::Hip, &cpp), ("naga", Language::Wgsl, wgsl::CASES)];
+    let mut trials = Vec::new();
+    for (compiler, language, cases) in groups {
+        for &(name, case) in cases {
+            trials.push(Trial::ignorable_test(format!("{compiler}::{name}"), move || match version(language) {
+                Err(error) if std::env::var("GPUSPEC_TEST_REQUIRE_ALL").is_ok_and(|value| value == "1") => {
+                    Err(error.into())
+                }
+                Err(error) => Ok(Completion::ignored_with(error)),
+                Ok(_) => {
+                    case(language);
+                    Ok(Completion::Completed)
+                }
+            }));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+/// A source whose kernel is `k`.
+fn source(language: Language, text: &str, params: &[Param]) -> Source {
+    let target = match language {
+        Language::Cuda => "sm_90",
+        Language::Hip => "gfx90a:sramecc+:xnack-",
+        Language::Wgsl => "",
+    };
+    Source {
+        language,
+        text: text.to_owned(),
+        directory: None,
+        entry: "k".to_owned(),
+        options: Vec::new(),
+        defines: Vec::new(),
+        params: params.to_vec(),
+        target: target.to_owned(),
+    }
+}
+
+#[track_caller]
+fn misfit(source: &Source) -> (String, Option<usize>) {
+    match compile(source) {
+        Err(CompileError::Signature { message, argument }) => (message, argument),
+        other => panic!("{:#?}", other.map(|compiled| compiled.symbol)),
+    }
+}
+
+#[track_caller]
+fn rejection(source: &Source) -> (String, Option<(usize, usize)>) {
+    match compile(source) {
+        Err(CompileError::Rejected { message, at, .. }) => (message, at),
+        other => panic!("{:#?}", other.map(|compiled| compiled.symbol)),
+    }
+}
+
+#[track_caller]
+fn invalidity(source: &Source) -> String {
+    match compile(source) {
+        Err(CompileError::Invalid(message)) => message,
+        other => panic!("{:#?}", other.map(|compiled| compiled.symbol)),
+    }
+}

@@ -1,0 +1,82 @@
+//! What every [`Device`] must do, written once and run on each device of this machine and on the HIP stand-in.
+//!
+//! Each trial is a process of its own, since some leave their device unusable.
+
+mod faults;
+mod kernels;
+mod memory;
+mod stand_in;
+mod support;
+
+use std::process::{Command, ExitCode};
+
+use gpuspec_backends::{Backend, DeviceError, ErrorKind, enumerate, open};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use support::{Case, Rig};
+
+const CHILD: &str = "GPUSPEC_TEST_DEVICE_CASE";
+/// A child's exit status where the machine lacks what the case needs. Its standard error says what.
+const LACKING: u8 = 77;
+
+/// Where a case runs: a name, a backend, and the chip that the stand-in plays.
+const PLACES: [(&str, Backend, Option<&str>); 6] = [
+    ("cpu", Backend::Cpu, None),
+    ("wgpu", Backend::Wgpu, None),
+    ("cuda", Backend::Cuda, None),
+    ("hip", Backend::Hip, None),
+    ("stand_in_gfx942", Backend::Hip, Some("gfx942")),
+    ("stand_in_gfx950", Backend::Hip, Some("gfx950")),
+];
+
+fn cases() -> impl Iterator<Item = &'static Case> {
+    memory::CASES.iter().chain(kernels::CASES).chain(faults::CASES)
+}
+
+fn main() -> ExitCode {
+    let child = std::env::var(CHILD).ok();
+    let mut trials = Vec::new();
+    for (place, backend, chip) in PLACES {
+        for case in cases().filter(|case| case.backends.contains(&backend)) {
+            let name = format!("{place}::{}", case.name);
+            if child.as_ref() == Some(&name) {
+                return run_here(backend, case);
+            }
+            trials.push(Trial::ignorable_test(name.clone(), move || run_in_child(&name, backend, chip, case)));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn run_here(backend: Backend, case: &Case) -> ExitCode {
+    let run = || -> Result<(), DeviceError> {
+        enumerate(backend)?.iter().try_for_each(|info| (case.run)(&mut Rig { device: open(info.id)? }))
+    };
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    if error.kind == ErrorKind::Missing {
+        eprintln!("{error}");
+        return ExitCode::from(LACKING);
+    }
+    eprintln!("{error:?}");
+    ExitCode::FAILURE
+}
+
+fn run_in_child(name: &str, backend: Backend, chip: Option<&str>, case: &Case) -> Result<Completion, Failed> {
+    // CI has every place but the real GPUs.
+    let required = std::env::var("GPUSPEC_TEST_REQUIRE_ALL").is_ok_and(|value| value == "1")
+        && (chip.is_some() || matches!(backend, Backend::Cpu | Backend::Wgpu));
+    let lacking = |reason: &str| if required { Err(reason.into()) } else { Ok(Completion::ignored_with(reason)) };
+    let mut command = Command::new(std::env::current_exe()?);
+    if let Some(Err(reason)) = chip.map(|chip| stand_in::play(chip, &mut command)) {
+        return lacking(&reason);
+    }
+    let output = command.env(CHILD, name).output()?;
+    let (printed, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    // AMD's runtime ends the process on a fault, where NVIDIA's returns an error.
+    let aborted_by_fault = backend == Backend::Hip && output.status.code().is_none() && printed.contains(faults::NOW);
+    match output.status.code() {
+        _ if aborted_by_fault => Ok(Completion::Completed),
+        Some(0) if printed.contains(case.prints) && !errors.contains("panicked") => Ok(Completion::Completed),
+        Some(code) if code == i32::from(LACKING) => lacking(errors.lines().last().unwrap_or_default()),
+        _ => Err(format!("{}\n{printed}{errors}", output.status).into()),
+    }
+}

@@ -1,0 +1,98 @@
+//! Formulas and built-in kernels on every device of this machine, against values computed here.
+
+mod builtins;
+mod cpu;
+mod formulas;
+mod operators;
+mod random;
+mod rig;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use gpuspec_backends::{Backend, Device, DeviceId, ErrorKind, enumerate, open};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+
+use crate::rig::Rig;
+
+type Case = (&'static str, fn(&mut Rig));
+
+macro_rules! cases {
+    ($($module:ident::$case:ident),* $(,)?) => {
+        &[$((concat!(stringify!($module), "::", stringify!($case)), $module::$case)),*]
+    };
+}
+
+const EVERYWHERE: &[Case] = cases![
+    operators::on_integers,
+    operators::on_floats,
+    operators::on_truths,
+    operators::powers_of_two_are_exact,
+    operators::an_f64_function_runs_or_is_missing,
+    operators::conversions,
+    operators::scalars_and_bits,
+    formulas::each_position_is_computed_once,
+    formulas::axes_index_a_transpose,
+    formulas::only_the_chosen_side_is_evaluated,
+    formulas::reductions_nest,
+    formulas::a_float_sum_goes_in_order,
+    formulas::a_long_sum_is_right_or_refused,
+    formulas::what_is_undefined_is_reported_once,
+    formulas::false_positions_are_counted,
+    builtins::iota,
+    builtins::add_and_mul,
+    builtins::parts_of_one_allocation,
+    builtins::sum_and_mean,
+    builtins::a_long_sum_is_accurate_and_the_same_in_any_geometry,
+    builtins::an_integer_mean_outlasts_overflow,
+    builtins::matmul_and_linear,
+    builtins::conv2d,
+    builtins::softmax,
+    builtins::layer_norm,
+    builtins::attention,
+];
+const ON_CPU: &[Case] =
+    cases![cpu::refusals_leave_it_usable, cpu::copies_within_and_between_allocations, cpu::minifloats_convert];
+const ON_GPUS: &[Case] = cases![random::formulas_agree_with_cpu, builtins::rows_are_taken_in_batches];
+const WITH_64_BIT_ADDRESSES: &[Case] = cases![formulas::positions_pass_32_bits, builtins::parts_lie_beyond_32_bits];
+
+fn main() {
+    let mut trials = Vec::new();
+    for backend in Backend::ALL {
+        let own = match backend {
+            Backend::Cpu => ON_CPU.to_vec(),
+            Backend::Wgpu => ON_GPUS.to_vec(),
+            Backend::Cuda | Backend::Hip => [ON_GPUS, WITH_64_BIT_ADDRESSES].concat(),
+        };
+        for (name, case) in EVERYWHERE.iter().copied().chain(own) {
+            trials.push(Trial::ignorable_test(format!("{backend}::{name}"), move || run(backend, case)));
+        }
+    }
+    // A device belongs to one thread.
+    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials).exit();
+}
+
+thread_local! {
+    /// Kept open, since each holds its compiled kernels. Never dropped: drivers may be gone by the time a thread ends.
+    static DEVICES: &'static RefCell<BTreeMap<DeviceId, Box<dyn Device>>> = Box::leak(Box::default());
+}
+
+fn run(backend: Backend, case: fn(&mut Rig)) -> Result<Completion, Failed> {
+    // No CI machine has a GPU, but each has lavapipe.
+    let required =
+        backend == Backend::Wgpu && std::env::var_os("GPUSPEC_TEST_REQUIRE_ALL").is_some_and(|set| set == "1");
+    let infos = match enumerate(backend) {
+        Err(error) if error.kind == ErrorKind::Missing && !required => return Ok(Completion::ignored_with(error)),
+        found => found?,
+    };
+    if let Some(reason) = infos.iter().find_map(|info| info.no_kernels.as_ref()).filter(|_| !required) {
+        return Ok(Completion::ignored_with(reason));
+    }
+    for info in infos {
+        let mut devices = DEVICES.with(|devices| *devices).borrow_mut();
+        let mut rig = Rig::new(&mut **devices.entry(info.id).or_insert_with(|| open(info.id).unwrap()));
+        case(&mut rig);
+        rig.finish();
+    }
+    Ok(Completion::Completed)
+}
