@@ -1,0 +1,55 @@
+// The call log and planted faults.
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+
+#include "runtime.h"
+
+namespace stand_in {
+namespace {
+
+struct Fault {
+    std::string action = setting("STAND_IN_FAULT");
+    std::string calls = setting("STAND_IN_FAULT_CALLS", "*");
+    std::string at = setting("STAND_IN_FAULT_AT", "1+");
+    std::string device = setting("STAND_IN_FAULT_DEVICE");
+    std::string status = setting("STAND_IN_FAULT_STATUS");
+    bool cured = !setting("STAND_IN_FAULT_NEEDS_SDMA").empty() && setting("HSA_ENABLE_SDMA") == "0";
+    std::string mark = setting("STAND_IN_FAULT_MARK");
+    // An earlier process met the fault, and the device has not recovered.
+    bool lasting = access(mark.c_str(), F_OK) == 0;
+    std::atomic<long> seen{0};
+
+    bool strikes(const char* call, int on) {
+        if (action.empty() || cured || (!device.empty() && std::stoi(device) != on)) return false;
+        if (lasting) return true;
+        if (fnmatch(calls.c_str(), call, FNM_EXTMATCH) != 0) return false;
+        long count = ++seen, first = std::stol(at);
+        return count == first || (count > first && at.back() == '+');
+    }
+};
+
+void log(const char* call, int device, const std::string& planted) {
+    static const int file = open(setting("STAND_IN_LOG").c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+    if (file >= 0) dprintf(file, "%d %d %s %s\n", getpid(), device, call, planted.c_str());
+}
+
+}  // namespace
+
+std::optional<int> gate(const char* call, int device, int failure) {
+    static Fault& fault = *new Fault;
+    bool strikes = fault.strikes(call, device);
+    log(call, device, strikes ? fault.action : "-");
+    if (!strikes) return std::nullopt;
+    if (!fault.mark.empty()) close(creat(fault.mark.c_str(), 0644));
+    if (fault.action == "nothing") return Success;
+    if (fault.action == "fail") return fail(fault.status.empty() ? failure : std::stoi(fault.status));
+    while (fault.action == "hang") pause();
+    std::fprintf(stderr, "HIP stand-in: %s in %s\n", fault.action.c_str(), call);
+    std::abort();
+}
+
+}  // namespace stand_in
