@@ -1,0 +1,85 @@
+//! `gpuspec report`: JSON reports to one report, in any format.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use super::console::{self, has_color, tell};
+use crate::report::merge::{self, Merged};
+use crate::report::model::{FORMAT, Report};
+use crate::report::{Baseline, Exit, Outputs, json, text};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// JSON reports: of shards, of machines, of days, or of earlier merges
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// An earlier JSON report: its failures are expected, and what changed is listed
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: Outputs,
+}
+
+pub(crate) fn run(args: Args) -> Exit {
+    if let Err(error) = args.outputs.validate() {
+        return complain(&error, Exit::Usage);
+    }
+    let report = match read(&args) {
+        Ok(report) => report,
+        Err(error) => {
+            let exit = complain(&error, Exit::Usage);
+            // Yesterday's green page must not stand for this merge, but nor may an input be lost.
+            let spare = args.files.iter().chain(&args.baseline).any(|input| args.outputs.writes_to(input));
+            if !spare && let Err(error) = args.outputs.begin(&unread(&error)) {
+                complain(&error, exit);
+            }
+            return exit;
+        }
+    };
+    let written = args.outputs.finish(&report);
+    let shown = if args.outputs.uses_stdout() { show(&report, io::stderr()) } else { show(&report, io::stdout()) };
+    match (written.and(shown.map_err(|error| format!("cannot write the summary: {error}"))), report.exit()) {
+        (Err(error), _) => complain(&error, Exit::Internal),
+        // It was a run that was interrupted, and not this command.
+        (Ok(()), Exit::Interrupted) => Exit::Failed,
+        (Ok(()), exit) => exit,
+    }
+}
+
+fn read(args: &Args) -> Result<Report, String> {
+    let (mut reports, mut errors) = (Vec::new(), Vec::new());
+    for file in &args.files {
+        match json::load(file) {
+            Ok(report) => reports.push(report),
+            Err(error) => errors.push(error),
+        }
+    }
+    if !errors.is_empty() {
+        return Err(errors.join("\n"));
+    }
+    let baseline = args.baseline.as_deref().map(Baseline::load).transpose()?;
+    let Merged { report, duplicates } = merge::merge(reports, baseline.as_ref());
+    for run in duplicates {
+        tell(&format!("warning: {} is a duplicate, and counts once", text::harmless(&run)));
+    }
+    Ok(report)
+}
+
+fn unread(errors: &str) -> Report {
+    Report { format: FORMAT, gaps: errors.lines().map(str::to_owned).collect(), ..Report::default() }
+}
+
+fn show(report: &Report, mut out: impl Write + IsTerminal) -> io::Result<()> {
+    let color = has_color(&out);
+    for device in &report.devices {
+        for result in report.results_on(device).filter(|result| result.status.is_failure()) {
+            writeln!(out, "{}\n", text::failure(result, device, color))?;
+        }
+    }
+    writeln!(out, "{}", text::summary(report, color))
+}
+
+fn complain(errors: &str, exit: Exit) -> Exit {
+    console::complain(errors);
+    exit
+}

@@ -1,0 +1,46 @@
+//! Doctor's advice for an error that a check met.
+
+use std::sync::LazyLock;
+
+use gpuspec_backends::DeviceInfo;
+
+use super::collect::{self, Root};
+use super::diagnose::{Case, explain_error};
+use super::evidence::{Device, Evidence, Outcome, Rung, Step};
+use super::machine::Machine;
+
+/// No device node is opened, since that can hang.
+static HERE: LazyLock<Evidence> = LazyLock::new(|| {
+    let (root, environment) = (Root::real(), collect::environment());
+    let machine = Machine {
+        system: collect::system(&root, &environment),
+        hardware: collect::hardware(&root),
+        drivers: collect::kernel_drivers(&root),
+        nodes: Vec::new(),
+        software: collect::software(&root, &environment),
+        variables: collect::gpu_variables(&environment),
+    };
+    Evidence { machine, ..Evidence::default() }
+});
+
+/// The cause and the fix, if `message` holds a known driver error. It loads no driver.
+pub(crate) fn advice(message: &str, device: &DeviceInfo) -> Option<String> {
+    let (backend, device) = (device.id.backend, Device::from(device));
+    // Only an error that its words give away is worth a look at the machine. A memory fault has many causes,
+    // and is known only by the firmware that it comes with.
+    let worth_a_look = message.contains("Memory access fault by GPU")
+        || advice_from(&Evidence::default(), message, backend, &device).is_some();
+    worth_a_look.then(|| advice_from(&HERE, message, backend, &device)).flatten()
+}
+
+pub(super) fn advice_from(
+    evidence: &Evidence,
+    message: &str,
+    backend: gpuspec_backends::Backend,
+    device: &Device,
+) -> Option<String> {
+    let step = Step::new(Rung::Smoke, Outcome::Failed, message);
+    let finding = explain_error(&Case { evidence, backend, device: Some(device), step: &step })?;
+    let closing = "`gpuspec doctor` shows the evidence.".to_owned();
+    Some([finding.cause].into_iter().chain(finding.fixes).chain([closing]).collect::<Vec<_>>().join("\n"))
+}

@@ -1,0 +1,217 @@
+//! The order of the rungs. Each is shown, and added to the evidence, as soon as it ends.
+
+use std::io::{self, Write};
+
+use gpuspec_backends::{Backend, DeviceId};
+use serde::de::DeserializeOwned;
+
+use super::protocol::Request;
+use super::rungs::GREETING;
+use super::session::{Limits, Session};
+use super::smoke::smoke;
+use crate::doctor::collect::{self, Root};
+use crate::doctor::evidence::{Device, Evidence, Library, Outcome, Rung, Runtime, Step, VULKAN, libraries_of};
+use crate::doctor::{render, summary};
+
+/// Each of these builds on the one before.
+const FOUNDATION: [Rung; 9] = [
+    Rung::Open,
+    Rung::Allocate,
+    Rung::Memset,
+    Rung::Upload,
+    Rung::Download,
+    Rung::Compile,
+    Rung::Launch,
+    Rung::Wait,
+    Rung::Verify,
+];
+const SDMA: &str = "HSA_ENABLE_SDMA";
+
+/// The devices that `--device` names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Choice {
+    pub backend: Option<Backend>,
+    pub index: Option<u32>,
+}
+
+pub(crate) struct Ladder<'a> {
+    pub evidence: &'a mut Evidence,
+    pub limits: Limits,
+    pub out: &'a mut dyn Write,
+}
+
+impl Ladder<'_> {
+    pub fn climb(&mut self, choice: Choice) -> io::Result<()> {
+        self.survey()?;
+        for backend in [Backend::Cuda, Backend::Hip, Backend::Wgpu] {
+            if choice.backend.is_some_and(|chosen| chosen != backend) {
+                continue;
+            }
+            self.show(render::backend(&self.evidence.machine, backend))?;
+            self.start(backend)?;
+            for place in 0..self.runtime().devices.len() {
+                let device = self.runtime().devices[place].clone();
+                let id = DeviceId { backend, index: device.index };
+                self.show(render::device(id, &device))?;
+                // A software renderer says nothing of a GPU, so it is tried only when asked for.
+                let wanted = choice.backend.is_some() || device.counts_as_gpu(backend);
+                if wanted && choice.index.is_none_or(|index| index == id.index) {
+                    self.device(id, place)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn show(&mut self, text: String) -> io::Result<()> {
+        self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush())
+    }
+
+    fn session(&self) -> Session {
+        Session::new(&self.limits, &[])
+    }
+
+    fn runtime(&mut self) -> &mut Runtime {
+        self.evidence.runtimes.last_mut().expect("a runtime is started first")
+    }
+
+    fn survey(&mut self) -> io::Result<()> {
+        let environment = collect::environment();
+        self.evidence.machine.system = collect::system(&Root::real(), &environment);
+        self.evidence.machine.variables = collect::gpu_variables(&environment);
+        self.show(render::machine(&self.evidence.machine))?;
+        let session = &mut self.session();
+        self.evidence.machine.hardware = self.look(session, Rung::Hardware, Request::Hardware)?;
+        self.evidence.machine.drivers = self.look(session, Rung::KernelDriver, Request::KernelDrivers)?;
+        self.evidence.machine.nodes = self.look(session, Rung::DeviceNodes, Request::Nodes)?;
+        self.evidence.machine.software = self.look(session, Rung::Libraries, Request::Software)?;
+        Ok(())
+    }
+
+    fn look<T: DeserializeOwned + Default>(&mut self, session: &mut Session, rung: Rung, at: Request) -> io::Result<T> {
+        session.ask(rung, &at)?.or_else(|step| {
+            self.show(render::step(&step))?;
+            self.evidence.survey.push(step);
+            Ok(T::default())
+        })
+    }
+
+    fn start(&mut self, backend: Backend) -> io::Result<()> {
+        let mut runtime = Runtime { backend, steps: Vec::new(), devices: Vec::new() };
+        let mut session = self.session();
+        for &name in libraries_of(backend) {
+            match session.ask::<Library>(Rung::Libraries, &Request::Library(name.to_owned()))? {
+                Ok(library) => drop(self.evidence.libraries.insert(name.to_owned(), library)),
+                Err(step) => {
+                    runtime.steps.push(Step { detail: format!("{name}: {}", step.detail), ..step });
+                    break;
+                }
+            }
+        }
+        self.show(summary::libraries(self.evidence, backend).iter().chain(&runtime.steps).map(render::step).collect())?;
+
+        // It would hang or crash again.
+        if !self.evidence.libraries.contains_key(libraries_of(backend)[0]) {
+            self.evidence.runtimes.push(runtime);
+            return Ok(());
+        }
+
+        // A new worker, in which no BLAS has been loaded first.
+        let step = match self.session().ask::<Vec<Device>>(Rung::RuntimeStart, &Request::Start(backend))? {
+            Ok(devices) => {
+                let detail = format!("{} device{}", devices.len(), if devices.len() == 1 { "" } else { "s" });
+                runtime.devices = devices;
+                Step::new(Rung::RuntimeStart, Outcome::Passed, detail)
+            }
+            Err(step) => step,
+        };
+        self.show(render::step(&step))?;
+        runtime.steps.push(step);
+        let lacks_adapter = backend == Backend::Wgpu && runtime.devices.iter().all(|device| device.emulated);
+        self.evidence.runtimes.push(runtime);
+        if lacks_adapter && !self.evidence.machine.hardware.gpus.is_empty() && !self.evidence.lacks(VULKAN) {
+            self.load_vulkan_drivers()?;
+        }
+        Ok(())
+    }
+
+    /// The Vulkan loader passes over a driver that does not load, and keeps the reason to itself.
+    fn load_vulkan_drivers(&mut self) -> io::Result<()> {
+        let mut session = self.session();
+        for driver in self.evidence.machine.software.vulkan_drivers.iter_mut().filter(|one| one.error.is_none()) {
+            let loaded = session.ask::<()>(Rung::Libraries, &Request::Load(driver.library.clone().into()))?;
+            driver.error = loaded.err().map(|step| step.detail);
+        }
+        Ok(())
+    }
+
+    fn device(&mut self, id: DeviceId, place: usize) -> io::Result<()> {
+        let mut session = self.session();
+        for rung in FOUNDATION {
+            let outcome = self.record(place, attempt(&mut session, id, rung)?)?;
+            if outcome == Outcome::Hung && id.backend == Backend::Hip && rung != Rung::Compile {
+                self.retry_without_sdma(id, place, rung)?;
+            }
+            if outcome != Outcome::Passed {
+                return Ok(());
+            }
+        }
+        drop(session);
+
+        // These stand apart: each has a worker of its own, and runs even if another has failed.
+        let apart: &[Rung] = match id.backend {
+            Backend::Hip => &[Rung::Printf, Rung::BuiltIn, Rung::Blas],
+            Backend::Cuda => &[Rung::BuiltIn, Rung::Blas],
+            _ => &[Rung::BuiltIn],
+        };
+        for &rung in apart {
+            let step = self.alone(id, rung)?;
+            self.record(place, step)?;
+        }
+        if !self.runtime().devices[place].failed() {
+            self.record(place, smoke(id, &self.limits)?)?;
+        }
+        Ok(())
+    }
+
+    fn alone(&self, id: DeviceId, rung: Rung) -> io::Result<Step> {
+        let mut session = self.session();
+        if rung != Rung::BuiltIn {
+            let opened = attempt(&mut session, id, Rung::Open)?;
+            if opened.outcome != Outcome::Passed {
+                return Ok(Step { rung, ..opened });
+            }
+        }
+        let step = attempt(&mut session, id, rung)?;
+        let silent = rung == Rung::Printf && step.outcome == Outcome::Passed && !session.printed.contains(GREETING);
+        Ok(if silent { Step::new(rung, Outcome::Wrong, "the kernel printed nothing") } else { step })
+    }
+
+    fn record(&mut self, place: usize, step: Step) -> io::Result<Outcome> {
+        let (text, outcome) = (render::step(&step), step.outcome);
+        self.runtime().devices[place].steps.push(step);
+        self.show(text).map(|()| outcome)
+    }
+
+    /// The only setting that doctor tries. It holds for one worker, and cannot harm the GPU.
+    fn retry_without_sdma(&mut self, id: DeviceId, place: usize, hung: Rung) -> io::Result<()> {
+        if self.evidence.machine.variable(SDMA) == Some("0") {
+            return Ok(());
+        }
+        let mut session = Session::new(&self.limits, &[(SDMA, "0")]);
+        for rung in FOUNDATION {
+            let step = attempt(&mut session, id, rung)?;
+            if step.outcome != Outcome::Passed || rung >= hung.max(Rung::Download) {
+                let text = render::retry(&step);
+                self.runtime().devices[place].without_sdma = Some(step);
+                return self.show(text);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn attempt(session: &mut Session, id: DeviceId, rung: Rung) -> io::Result<Step> {
+    let answer = session.ask::<String>(rung, &Request::Climb(id, rung))?;
+    Ok(answer.map_or_else(|step| step, |detail| Step::new(rung, Outcome::Passed, detail)))
+}

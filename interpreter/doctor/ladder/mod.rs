@@ -1,0 +1,15 @@
+//! Trying each part of the stack in turn, in workers, with a deadline for each.
+
+mod climb;
+mod protocol;
+mod rungs;
+mod session;
+mod smoke;
+mod worker;
+
+pub(super) use climb::{Choice, Ladder};
+pub(super) use session::Limits;
+pub(crate) use worker::serve;
+
+/// The job that doctor's workers are started for.
+pub(crate) const ROLE: &str = "doctor";

@@ -1,0 +1,50 @@
+//! What doctor asks of a worker.
+
+use std::path::PathBuf;
+
+use gpuspec_backends::{Backend, DeviceError, DeviceId, ErrorKind};
+use serde::{Deserialize, Serialize};
+
+use crate::doctor::evidence::{Outcome, Rung};
+
+/// Each with the type of its answer.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Request {
+    /// `Hardware`
+    Hardware,
+    /// `KernelDrivers`
+    KernelDrivers,
+    /// `Vec<Node>`
+    Nodes,
+    /// `Software`
+    Software,
+    /// `Library`
+    Library(String),
+    /// `()`
+    Load(PathBuf),
+    /// `Vec<Device>`
+    Start(Backend),
+    /// `String`, what was done. A worker gets one device's rungs, in order, from `Open`; `BuiltIn` opens it for itself.
+    Climb(DeviceId, Rung),
+}
+
+/// The answer, in postcard.
+pub(super) type Reply = Result<Vec<u8>, Refusal>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Refusal {
+    pub outcome: Outcome,
+    pub detail: String,
+}
+
+impl Refusal {
+    pub fn new(outcome: Outcome, detail: impl ToString) -> Refusal {
+        Refusal { outcome, detail: detail.to_string() }
+    }
+}
+
+impl From<DeviceError> for Refusal {
+    fn from(error: DeviceError) -> Refusal {
+        Refusal::new(if error.kind == ErrorKind::Crash { Outcome::Crashed } else { Outcome::Failed }, error)
+    }
+}

@@ -1,0 +1,88 @@
+//! The last rung: `gpuspec run`, as the user would start it.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::process::Stdio;
+use std::time::Instant;
+use std::{env, io, thread};
+
+use gpuspec_backends::DeviceId;
+use gpuspec_backends::process::output_file;
+
+use super::session::Limits;
+use crate::doctor::evidence::{Outcome, Rung, Step};
+use crate::process::{POLL, this_program};
+use crate::report::Exit;
+use crate::report::model::{Report, Status};
+
+/// The failures that are kept as evidence.
+const FAILURES_KEPT: usize = 5;
+
+pub(super) fn smoke(id: DeviceId, limits: &Limits) -> io::Result<Step> {
+    let (report, errors) = (output_file()?, output_file()?);
+    let mut command = this_program();
+    // The user's choice of checks and reports is for their own runs.
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GPUSPEC_")) {
+        command.env_remove(name);
+    }
+    let mut child = command
+        .args(["run", "--device", &id.to_string(), "--json", "-"])
+        // A cached kernel would hide a broken compiler, and doctor leaves nothing behind.
+        .arg("--no-cache")
+        .stdin(Stdio::null())
+        .stdout(report.try_clone()?)
+        .stderr(errors.try_clone()?)
+        .spawn()?;
+    let started = Instant::now();
+    let status = loop {
+        match (child.try_wait(), limits.allow(started)) {
+            (Ok(Some(status)), Ok(_)) => break status,
+            (Ok(None), Ok(true)) => thread::sleep(POLL),
+            (waited, allowed) => {
+                // Its workers end with it.
+                child.kill()?;
+                child.wait()?;
+                return waited.and(allowed).map(|_| Step::new(Rung::Smoke, Outcome::Hung, limits.missed()));
+            }
+        }
+    };
+    let nothing_ran = status.code() == Some(Exit::NothingTested.code().into());
+    let step = serde_json::from_slice(&contents(report)?).ok().and_then(|report| judge(&report, nothing_ran));
+    let outcome = if status.code().is_some() { Outcome::Failed } else { Outcome::Crashed };
+    let output = String::from_utf8_lossy(&contents(errors)?).into_owned();
+    Ok(step.filter(|step| step.outcome != Outcome::Passed || status.success()).unwrap_or(Step {
+        rung: Rung::Smoke,
+        outcome,
+        detail: format!("`gpuspec run` ended with {status}"),
+        output,
+    }))
+}
+
+fn contents(mut file: File) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// None where the report does not tell how the checks went.
+fn judge(report: &Report, nothing_ran: bool) -> Option<Step> {
+    let count = |status| report.results.iter().filter(|result| result.status == status).count();
+    let failures: Vec<_> = report.results.iter().filter(|result| result.status.is_failure()).collect();
+    if let Some(first) = failures.first() {
+        let reason = first.message.lines().next().unwrap_or_default();
+        let detail = format!("{} of {}, first {}: {reason}", failures.len(), report.results.len(), first.name);
+        let kept = failures.iter().take(FAILURES_KEPT);
+        let output = kept.map(|result| format!("{}: {}\n{}\n", result.name, result.message, result.output)).collect();
+        return Some(Step { rung: Rung::Smoke, outcome: Outcome::Failed, detail, output });
+    }
+    if !report.complete || count(Status::NotRun) > 0 {
+        return None;
+    }
+    if nothing_ran {
+        let skipped = report.results.iter().find(|result| result.status == Status::Skipped)?;
+        return Some(Step::new(Rung::Smoke, Outcome::Absent, format!("all skipped: {}", skipped.message)));
+    }
+    let detail = format!("{} passed, {} skipped", count(Status::Passed), count(Status::Skipped));
+    Some(Step::new(Rung::Smoke, Outcome::Passed, detail))
+}

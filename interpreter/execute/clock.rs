@@ -1,0 +1,71 @@
+//! Counts the time spent in a device's calls, which is what a check's deadline is for.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use gpuspec_backends::{Device, DeviceError, DeviceInfo};
+
+use super::protocol::{Failure, Running};
+
+#[derive(Clone, Default)]
+pub(super) struct Clock(Arc<Mutex<Reading>>);
+
+#[derive(Default)]
+pub(super) struct Reading {
+    /// Absent between checks.
+    pub timeout: Option<Duration>,
+    spent: Duration,
+    call_began: Option<Instant>,
+}
+
+impl Reading {
+    pub fn is_overdue(&self) -> bool {
+        self.timeout.is_some_and(|timeout| {
+            self.spent + self.call_began.map_or(Duration::ZERO, |began| began.elapsed()) > timeout
+        })
+    }
+}
+
+impl Clock {
+    pub fn read(&self) -> MutexGuard<'_, Reading> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn set(&self, timeout: Option<Duration>) {
+        *self.read() = Reading { timeout, ..Reading::default() };
+    }
+
+    pub fn restart(&self) {
+        self.read().spent = Duration::ZERO;
+    }
+}
+
+/// A device that can be called only against the clock.
+pub(super) struct Timed {
+    device: Box<dyn Device>,
+    pub clock: Clock,
+}
+
+impl Timed {
+    pub fn new(device: Box<dyn Device>, clock: Clock) -> Timed {
+        Timed { device, clock }
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        self.device.info()
+    }
+
+    pub fn call<T>(&mut self, call: impl FnOnce(&mut dyn Device) -> Result<T, DeviceError>) -> Running<T> {
+        // A wait for the clock's lock is not the device's time.
+        let began = *self.clock.read().call_began.insert(Instant::now());
+        let result = call(&mut *self.device);
+        let took = began.elapsed();
+        let mut reading = self.clock.read();
+        reading.call_began = None;
+        reading.spent += took;
+        match (result?, reading.timeout) {
+            (_, Some(timeout)) if reading.is_overdue() => Err(Failure::overdue(timeout).into()),
+            (value, _) => Ok(value),
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Judges a batch of elements against an expectation, and keeps the tally.
+
+use std::collections::BTreeMap;
+
+use super::compare::{Bounds, Comparator, Wanted};
+use super::contents::Stored;
+use super::explain;
+use super::poison::Lookout;
+use crate::expr::{
+    self, Column, Elements, EvalError, Evaluator, Input, Layout, Number, Positions, Tree, View, in_lane,
+};
+use crate::plan::model::{Data, Expectation, Rule, Tolerance};
+use crate::report::model::ErrorMap;
+
+/// How many of the first wrong elements are kept to be shown.
+const SHOWN: usize = 8;
+const MOST_INPUTS_SHOWN: usize = 3;
+pub(super) const HISTOGRAM_ENTRIES: usize = 34;
+
+/// A wrong element.
+#[derive(Clone)]
+pub(super) struct Sample {
+    pub index: u64,
+    pub got: u64,
+    /// Absent under a condition.
+    pub wanted: Option<Wanted>,
+    /// Infinite where it is no number.
+    pub ulps: f64,
+    pub is_poison: bool,
+    pub inputs: Vec<Option<u64>>,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub judged: u64,
+    pub wrong: u64,
+    /// The wrong elements that equal their poison.
+    pub poisoned: u64,
+    pub first: Vec<Sample>,
+    pub worst: Option<Sample>,
+    pub cells: BTreeMap<(u64, u64), u64>,
+    pub histogram: Vec<u64>,
+}
+
+impl Tally {
+    /// `later` is of later positions.
+    pub fn join(mut self, later: Tally) -> Tally {
+        self.judged += later.judged;
+        self.wrong += later.wrong;
+        self.poisoned += later.poisoned;
+        self.first.extend(later.first);
+        self.first.truncate(SHOWN);
+        self.worst = [self.worst, later.worst]
+            .into_iter()
+            .flatten()
+            .reduce(|worst, other| if other.ulps > worst.ulps { other } else { worst });
+        for (cell, count) in later.cells {
+            *self.cells.entry(cell).or_default() += count;
+        }
+        self.histogram.resize(self.histogram.len().max(later.histogram.len()), 0);
+        self.histogram.iter_mut().zip(later.histogram).for_each(|(total, count)| *total += count);
+        self
+    }
+}
+
+pub(super) struct Judge<'a> {
+    pub layouts: &'a [Layout],
+    pub layout: &'a Layout,
+    pub expectation: &'a Expectation,
+    pub comparator: Comparator,
+    /// The inputs that are shown beside a wrong element.
+    pub shown: Vec<Input>,
+    /// With no cells yet.
+    pub map: ErrorMap,
+    lookout: Lookout,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(layouts: &'a [Layout], expectation: &'a Expectation, lookout: Lookout) -> Judge<'a> {
+        let layout = &layouts[expectation.part.buffer];
+        let comparator = match &expectation.rule {
+            Rule::Equals(_, tolerance) => Comparator::new(layout.elem, tolerance.bitwise, tolerance.signed_zero),
+            Rule::Holds(_) => Comparator::new(layout.elem, false, false),
+        };
+        let subject = Input { buffer: expectation.part.buffer, view: View::Got };
+        let mut shown = Vec::new();
+        for (input, indices) in expectation.trees().into_iter().flat_map(Tree::reads) {
+            if indices.is_empty()
+                && input != subject
+                && input.view != View::Reference
+                && !shown.contains(&input)
+                && shown.len() < MOST_INPUTS_SHOWN
+            {
+                shown.push(input);
+            }
+        }
+        Judge { layouts, layout, expectation, comparator, shown, map: explain::empty_map(layout), lookout }
+    }
+
+    /// `held` is the buffer under test, as the device holds it.
+    pub fn batch(
+        &self,
+        at: &Positions,
+        held: &Stored<&[u8]>,
+        inputs: &[(Input, &dyn Elements)],
+    ) -> Result<Tally, EvalError> {
+        let evaluator = Evaluator::new(self.layouts, &self.layout.shape, inputs);
+        if self.is_plainly_right(&evaluator, at, held)? {
+            return Ok(Tally { judged: at.lanes() as u64, ..Tally::default() });
+        }
+        let got = held.bits(at)?;
+        let poisoned = self.lookout.notice(self.layout.elem.size(), at, &got);
+        let wrong = match &self.expectation.rule {
+            Rule::Equals(data, tolerance) => self.unequal(&evaluator, data, tolerance, at, &got)?,
+            Rule::Holds(condition) => {
+                let holds = evaluator.values(condition, at)?.into_low_bits();
+                (0..got.len()).filter(|&lane| in_lane(&holds, lane) == 0).map(|lane| (lane, None)).collect()
+            }
+        };
+        let mut tally = Tally { judged: got.len() as u64, wrong: wrong.len() as u64, ..Tally::default() };
+        for (lane, wanted) in wrong {
+            let ulps = wanted.map_or(0.0, |wanted| {
+                self.comparator.distance(got[lane], wanted.exact) / self.comparator.ulp(wanted.exact)
+            });
+            let ulps = if ulps.is_nan() { f64::INFINITY } else { ulps };
+            let is_poison = poisoned.binary_search(&lane).is_ok();
+            self.count(
+                &mut tally,
+                Sample { index: at.get(lane), got: got[lane], wanted, ulps, is_poison, inputs: Vec::new() },
+            );
+        }
+        for sample in tally.first.iter_mut().chain(&mut tally.worst) {
+            let bits = |input: &Input| {
+                let elem = self.layouts[input.buffer].elem;
+                evaluator
+                    .bits(&Tree::read(*input, elem, Vec::new()), elem, &Positions::one(sample.index))
+                    .ok()
+                    .map(|bits| bits[0])
+            };
+            sample.inputs = self.shown.iter().map(bits).collect();
+        }
+        Ok(tally)
+    }
+
+    /// The short way for most batches of a large buffer: the bytes are those of an exact formula, and none is poison.
+    fn is_plainly_right(
+        &self,
+        evaluator: &Evaluator<'_>,
+        at: &Positions,
+        held: &Stored<&[u8]>,
+    ) -> Result<bool, EvalError> {
+        let (Rule::Equals(Data::Formula(tree), tolerance), Positions::Run(run)) = (&self.expectation.rule, at) else {
+            return Ok(false);
+        };
+        let (elem, size) = (self.layout.elem, self.layout.elem.size());
+        let bytes = &held.bytes[(run.start - held.start) as usize * size..][..at.lanes() * size];
+        Ok(tolerance.bounds().next().is_none()
+            && self.lookout.is_surely_clear(size, run.start, bytes)
+            && expr::holds(size, bytes, &evaluator.bits(tree, elem, at)?))
+    }
+
+    /// The wrong lanes, each with the value that it should have.
+    fn unequal(
+        &self,
+        evaluator: &Evaluator<'_>,
+        data: &Data,
+        tolerance: &Tolerance,
+        at: &Positions,
+        got: &[u64],
+    ) -> Result<Vec<(usize, Option<Wanted>)>, EvalError> {
+        let (elem, is_loose) = (self.layout.elem, tolerance.bounds().next().is_some());
+        let rounded =
+            |exact: Column| Ok::<_, EvalError>((expr::spread(expr::store(elem, &exact)?, got.len()), Some(exact)));
+        let (bits, exact) = match data {
+            Data::Formula(tree) if is_loose => rounded(evaluator.values(tree, at)?)?,
+            Data::Formula(tree) => (evaluator.bits(tree, elem, at)?, None),
+            Data::Listed { elem: listed, bytes } => {
+                let stored = Stored { elem: *listed, start: self.expectation.part.range.start, bytes: &bytes[..] };
+                if *listed == elem { (stored.bits(at)?, None) } else { rounded(stored.values(at)?)? }
+            }
+        };
+        if bits == got {
+            return Ok(Vec::new());
+        }
+        let exact = exact.unwrap_or_else(|| expr::decode(elem, &bits));
+        let bound = |bound: &Option<Tree>| {
+            bound.as_ref().map(|tree| Ok(evaluator.values(tree, at)?.floats().into_owned())).transpose()
+        };
+        let [abs, rel, ulp]: [Option<Vec<f64>>; 3] =
+            [bound(&tolerance.abs)?, bound(&tolerance.rel)?, bound(&tolerance.ulp)?];
+        let mut wrong = Vec::new();
+        for lane in (0..got.len()).filter(|&lane| got[lane] != bits[lane]) {
+            let here = |bound: &Option<Vec<f64>>| bound.as_deref().map(|bound| in_lane(bound, lane));
+            let wanted = Wanted { exact: exact.get(lane), bits: bits[lane] };
+            let bounds = Bounds { abs: here(&abs), rel: here(&rel), ulp: here(&ulp) };
+            if !self.comparator.accepts(got[lane], wanted, bounds) {
+                wrong.push((lane, Some(wanted)));
+            } else if bounds.is_infinite() && !self.comparator.accepts(got[lane], wanted, Bounds::default()) {
+                return Err(EvalError::wrong(
+                    format!("the tolerance is infinite at element {}, so any number would pass there", at.get(lane)),
+                    "keep it finite, with `min(…)` or `?:`",
+                ));
+            }
+        }
+        Ok(wrong)
+    }
+
+    fn count(&self, tally: &mut Tally, sample: Sample) {
+        let map = &self.map;
+        tally.poisoned += u64::from(sample.is_poison);
+        *tally
+            .cells
+            .entry((sample.index / map.width / map.cell_height, sample.index % map.width / map.cell_width))
+            .or_default() += 1;
+        if sample.wanted.is_some() {
+            let entry = (sample.ulps.log2().ceil().max(0.0) as usize).min(HISTOGRAM_ENTRIES - 1);
+            tally.histogram.resize(tally.histogram.len().max(entry + 1), 0);
+            tally.histogram[entry] += 1;
+            if tally.worst.as_ref().is_none_or(|worst| sample.ulps > worst.ulps) {
+                tally.worst = Some(sample.clone());
+            }
+        }
+        if tally.first.len() < SHOWN {
+            tally.first.push(sample);
+        }
+    }
+}
+
+/// The constant that a bound is, if it is one.
+pub(super) fn constant_bound(bound: &Tree) -> Option<f64> {
+    bound.constant().map(Number::to_f64)
+}

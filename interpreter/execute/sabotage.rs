@@ -1,0 +1,60 @@
+//! Plants the faults that `audit` asks for.
+
+use gpuspec_backends::{Elem, Scalar};
+
+use super::pass::Pass;
+use super::protocol::{Halt, Running};
+use crate::expr;
+use crate::plan::model::{Part, Sabotage};
+
+/// Elements that are looked at at a time.
+const STRETCH: u64 = 1 << 20;
+
+impl Pass<'_> {
+    /// Does what is due before the current step. A fault that would change nothing skips the run.
+    pub fn sabotage(&mut self) -> Running {
+        match &self.plan.sabotage {
+            Some(Sabotage::Zero { before, part }) if *before == self.step => {
+                if self.is_all_zero(part)? {
+                    return Err(Halt::Skipped("it is zero already".to_owned()));
+                }
+                let region = self.region(part);
+                self.rig.device.call(|device| device.memset(region, 0, None))
+            }
+            Some(Sabotage::Damage { before, part }) if *before == self.step => {
+                let (elem, region) = (self.plan.buffers[part.buffer].elem, self.region(part));
+                let mut bytes = self.download(part)?;
+                let damaged: Vec<u64> =
+                    expr::unpack(elem.size(), &bytes).into_iter().map(|bits| far_from(elem, bits)).collect();
+                expr::pack(elem.size(), &damaged, &mut bytes);
+                self.rig.device.call(|device| device.write(region, &bytes, None))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_all_zero(&mut self, part: &Part) -> Running<bool> {
+        let elem = self.plan.buffers[part.buffer].elem;
+        for start in part.range.clone().step_by(STRETCH as usize) {
+            let bytes =
+                self.download(&Part { buffer: part.buffer, range: start..part.range.end.min(start + STRETCH) })?;
+            if expr::decode(elem, &expr::unpack(elem.size(), &bytes)).floats().iter().any(|&value| value != 0.0) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// A float gets the other sign and more than twice the size; an integer moves by a quarter of its range or more.
+fn far_from(elem: Elem, bits: u64) -> u64 {
+    match elem.float_format() {
+        Some(format) if format.decode(bits).is_finite() => {
+            let value = format.decode(bits);
+            format.encode_saturating(-(2.0 * value + 1f64.copysign(value)))
+        }
+        Some(format) => format.encode(1.0),
+        None if elem == Elem::Bool => u64::from(bits == 0),
+        None => Scalar::new(elem, !bits ^ 1 << (8 * elem.size() - 2)).bits,
+    }
+}

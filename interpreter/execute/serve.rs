@@ -1,0 +1,97 @@
+//! The main loop of a device's worker.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+use std::{io, thread};
+
+use gpuspec_backends::source::Language;
+use gpuspec_backends::{Backend, Device, DeviceError, DeviceId, ErrorKind, compile, process};
+
+use super::clock::{Clock, Timed};
+use super::pass::{self, Rig};
+use super::protocol::{Event, Failure, Outcome, Request};
+use super::staging::Staging;
+use crate::process::Parent;
+use crate::report::model::Kind;
+
+pub(crate) const ROLE: &str = "device";
+const HEARTBEAT: Duration = Duration::from_millis(50);
+
+pub(crate) fn serve() -> io::Result<()> {
+    let (parent, requests) = Parent::connect()?;
+    let clock = Clock::default();
+    watch(clock.clone(), parent.clone());
+    let mut rig = None;
+    for request in requests {
+        let event = match request {
+            Request::Enumerate(backend) => Event::Devices(gpuspec_backends::enumerate(backend)),
+            Request::Open(id) => Event::Opened(open(id, &parent).map(|device| {
+                let info = device.info().clone();
+                rig = Some(Rig { device: Timed::new(device, clock.clone()), staging: Staging::default() });
+                Box::new((info, compiler_of(id.backend)))
+            })),
+            Request::Run(job) => match &mut rig {
+                Some(rig) => {
+                    clock.set(Some(job.timeout));
+                    let current = Cell::new(None);
+                    let announce = |step| {
+                        if current.replace(Some(step)) != Some(step) {
+                            parent.send(&Event::Step(step));
+                        }
+                    };
+                    let run = AssertUnwindSafe(|| pass::run(&job, rig, &announce));
+                    let outcome = panic::catch_unwind(run).unwrap_or_else(|panic| crashed(&*panic));
+                    clock.set(None);
+                    process::flush_c_streams();
+                    Event::Done(outcome)
+                }
+                None => Event::Opened(Err(DeviceError::new(ErrorKind::Missing, "no device is open"))),
+            },
+        };
+        parent.send(&event);
+    }
+    Ok(())
+}
+
+fn open(id: DeviceId, parent: &Parent) -> Result<Box<dyn Device>, DeviceError> {
+    let info = gpuspec_backends::describe(id)?;
+    parent.send(&Event::Described(Box::new(info.clone())));
+    gpuspec_backends::start(info)
+}
+
+/// Tells the runner of a missed deadline while the main thread is still inside the driver.
+fn watch(clock: Clock, parent: Parent) {
+    thread::spawn(move || {
+        loop {
+            thread::sleep(HEARTBEAT);
+            // Held while sending, so that the event cannot slip into the next check.
+            let reading = clock.read();
+            if reading.timeout.is_some() {
+                parent.send(&if reading.is_overdue() { Event::Overdue } else { Event::Working });
+            }
+        }
+    });
+}
+
+fn compiler_of(backend: Backend) -> String {
+    let language = match backend {
+        Backend::Cuda => Language::Cuda,
+        Backend::Hip => Language::Hip,
+        Backend::Wgpu => Language::Wgsl,
+        Backend::Cpu => return String::new(),
+    };
+    compile::version(language).unwrap_or_default()
+}
+
+fn crashed(panic: &(dyn std::any::Any + Send)) -> Outcome {
+    let text = panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref::<&str>().copied())
+        .unwrap_or("no message");
+    Outcome::Failed(Box::new(Failure {
+        spoils_worker: true,
+        ..Failure::new(Kind::Crash, format!("the worker panicked: {text}"))
+    }))
+}

@@ -1,0 +1,103 @@
+//! Checks that pass on a sound device, and must not on a faulty one.
+
+use gpuspec_backends::Elem;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+
+use super::faulty::Fault::{self, Counts, CountsHalf, Drops, Flips, Lacks};
+use super::faulty::run;
+use crate::execute::staging::STAGING_BYTES;
+use crate::plan::model::GUARD_BYTES;
+use crate::suite::Sample;
+
+const ON_DEVICE: &str = "buffer x u32 9000; compute x i; expect x i on=device";
+
+#[test]
+fn each_fault_is_noticed() {
+    for (steps, faults, verdict) in [
+        ("buffer x u32 9 fill=0; expect x 0", &[Drops("write")][..], "overrun"),
+        ("buffer x u32 9 fill=0; expect x 0", &[Drops("read")], "overrun"),
+        ("buffer x u8 \"5 MiB\" fill=0; expect x 0", &[Drops("long write")], "mismatch"),
+        ("stream s; buffer x u32 9; write x 0 stream=s; expect x 0", &[Drops("write on a stream")], "unwritten"),
+        ("buffer x u32 9; memset x 0; expect x 0", &[Drops("memset")], "unwritten"),
+        ("buffer x u32 9 fill=0; buffer y u32 9; copy x y; expect y x", &[Drops("copy")], "unwritten"),
+        ("buffer x f32 9; compute x #nan; expect x #nan", &[Drops("compute")], "unwritten"),
+        ("buffer x f32 9 fill=1; compute x \"2 * x\"; expect x \"2 * x\"", &[Drops("compute")], "mismatch"),
+        ("buffer x f32 9; launch iota x; expect x \"reference(x)\" abs=1e38", &[Drops("builtin")], "unwritten"),
+        ("buffer x u8 9; compute x 1; assert \"got(x)[8] >= 0\"", &[Drops("compute")], "unwritten"),
+        ("buffer x u8 \"5 MiB\"; memset x 0; expect \"x[0..1]\" 0", &[Drops("copy")], "mismatch: the poison"),
+        ("buffer x u8 9; compute x 1; expect x 1", &[Flips(9, 1)], "overrun: something wrote after the end of `x`"),
+        ("buffer x u8 9; compute x 1; expect x 1", &[Flips(-1, 1)], "overrun: something wrote before the start"),
+        (ON_DEVICE, &[Drops("compute")], "unwritten"),
+        (ON_DEVICE, &[Flips(18_000, 1)], "mismatch: 1 of 9000"),
+        (ON_DEVICE, &[Counts(0)], "mismatch: the device found 0 of"),
+        (ON_DEVICE, &[CountsHalf], "mismatch: the device found"),
+        (ON_DEVICE, &[Lacks("compute")], "skipped: no compute here"),
+        // A skip never hides a failure that came before it.
+        ("buffer x u8 9; compute x 1; expect x 1", &[Flips(0, 2), Lacks("release")], "mismatch"),
+        ("buffer x u8 9; compute x 1; memset x 1; expect x 1", &[Flips(9, 1), Lacks("memset")], "overrun"),
+    ] {
+        let sample = Sample::check(steps);
+        assert_eq!(run(&sample, &[Fault::None]), "passed", "{steps}");
+        let outcome = run(&sample, faults);
+        assert!(outcome.starts_with(verdict), "{steps} with {faults:?}: {outcome}");
+    }
+}
+
+/// It is never kept whole on the host, and goes each way in more than one chunk.
+#[test]
+fn a_large_buffer_is_judged_past_its_first_chunk() {
+    let elements = STAGING_BYTES / 8 + 3;
+    let sample = Sample::check(&format!(r#"buffer x u64 {elements} fill=i; compute "x[0..1]" 0; expect x x"#));
+    let outcome = run(&sample, &[Flips(STAGING_BYTES as i64 + 8, 1)]);
+    assert_eq!(outcome, format!("mismatch: 1 of {elements} elements of `x` is wrong"));
+}
+
+#[test]
+fn no_fixed_count_hides_an_error_from_the_host() {
+    let sample = Sample::check(ON_DEVICE);
+    for count in 0..10 {
+        assert!(run(&sample, &[Flips(18_000, 1), Counts(count)]).starts_with("mismatch"), "{count}");
+    }
+}
+
+/// Whichever value the poison has, one of these expects just that.
+#[test]
+fn an_unwritten_byte_that_equals_the_right_value_fails() {
+    // Whole words are searched in a quicker way.
+    for (length, value) in [5, 8].into_iter().flat_map(|length| (0..256).map(move |value| (length, value))) {
+        let steps = format!(r#"buffer x u8 {length} fill=v; poison "x[3..4]"; memset x v; expect x v"#);
+        let sample = Sample::check(&format!("let v {value}; {steps}"));
+        assert_eq!(run(&sample, &[Fault::None]), "passed");
+        assert!(run(&sample, &[Drops("memset")]).starts_with("unwritten"), "{length} {value}");
+    }
+}
+
+#[test]
+fn a_floor_holds_though_a_fault_ends_the_check() {
+    for end in ["", "sync fails=fault"] {
+        let mut sample = Sample::check(&format!("buffer x u8 9; bench bytes=9 at-least=1e30 {{ memset x 0; }}; {end}"));
+        sample.settings.bench = true;
+        assert!(run(&sample, &[Fault::None]).starts_with("slow"), "{end}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_changed_bit_anywhere_is_found(
+        elem in select(&Elem::ALL[..]),
+        length in prop_oneof![1..70u64, 2040..2056u64, 8100..9000u64],
+        (place, side) in (any::<Index>(), 0..3),
+        bit in 0..8u8,
+        form in select(&["1", "1 on=device", "\"reference(x)\" ulp=0", "that=\"got(x) == 1\""][..]),
+    ) {
+        let (bytes, guard) = (length as i64 * elem.size() as i64, place.index(GUARD_BYTES as usize) as i64);
+        let offset = [place.index(bytes as usize) as i64, -1 - guard, bytes + guard][side as usize];
+        let sample = Sample::check(&format!("buffer x {elem} {length} fill=0; compute x 1; expect x {form}"));
+        let outcome = run(&sample, &[Flips(offset, 1 << bit)]);
+        prop_assert!(outcome.starts_with(if side == 0 { "mismatch: 1 of" } else { "overrun" }), "{outcome}");
+    }
+}

@@ -1,0 +1,4 @@
+mod comparator;
+mod faults;
+mod faulty;
+mod files;

@@ -1,0 +1,350 @@
+//! The host's evaluator: a tree's value at many positions at once.
+
+use std::cell::Cell;
+
+use gpuspec_backends::Elem;
+use gpuspec_backends::formula::Op;
+
+use super::column::{Column, LANES, Positions, in_lane, spread};
+use super::tree::{Conversion, Input, Layout, Number, Sort, Term, Tree, View};
+use super::{arithmetic, convert, random, simd};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum EvalError {
+    /// An error in the spec.
+    Wrong { message: String, help: String },
+    /// It takes a device, or more work than was allowed.
+    OutOfReach,
+}
+
+impl EvalError {
+    pub fn wrong(message: impl Into<String>, help: impl Into<String>) -> EvalError {
+        EvalError::Wrong { message: message.into(), help: help.into() }
+    }
+}
+
+/// Anything that has an element at each position. A single value in an answer stands for every lane.
+pub(crate) trait Elements: Send + Sync {
+    fn elem(&self) -> Elem;
+
+    fn bits(&self, at: &Positions) -> Result<Vec<u64>, EvalError>;
+
+    fn values(&self, at: &Positions) -> Result<Column, EvalError> {
+        Ok(convert::decode(self.elem(), &self.bits(at)?))
+    }
+}
+
+pub(crate) struct Evaluator<'a> {
+    layouts: &'a [Layout],
+    /// The shape of the buffer that the positions lie in.
+    shape: &'a [u64],
+    inputs: &'a [(Input, &'a dyn Elements)],
+    /// How many more terms its sums may have.
+    fuel: Cell<u64>,
+}
+
+/// The lanes that are being computed. With one position, every lane has it.
+#[derive(Clone)]
+struct Lanes {
+    count: usize,
+    positions: Positions,
+    counters: Vec<Column>,
+}
+
+impl Lanes {
+    fn at(positions: &Positions) -> Lanes {
+        Lanes { count: positions.lanes(), positions: positions.clone(), counters: Vec::new() }
+    }
+
+    fn pick(&self, lanes: &[usize]) -> Lanes {
+        Lanes {
+            count: lanes.len(),
+            positions: Positions::List(simd::map(lanes, |lane| self.positions.get(lane))),
+            counters: self.counters.iter().map(|counter| counter.pick(lanes)).collect(),
+        }
+    }
+}
+
+type Evaluated<T = Column> = Result<T, EvalError>;
+
+impl<'a> Evaluator<'a> {
+    pub fn new(layouts: &'a [Layout], shape: &'a [u64], inputs: &'a [(Input, &'a dyn Elements)]) -> Evaluator<'a> {
+        Evaluator { layouts, shape, inputs, fuel: Cell::new(u64::MAX) }
+    }
+
+    /// Gives up once its sums have had this many terms.
+    pub fn with_fuel(self, terms: u64) -> Evaluator<'a> {
+        Evaluator { fuel: Cell::new(terms), ..self }
+    }
+
+    pub fn values(&self, tree: &Tree, at: &Positions) -> Evaluated {
+        self.evaluate(tree, &Lanes::at(at))
+    }
+
+    /// The bits that each value has once it is stored as `elem`.
+    pub fn bits(&self, tree: &Tree, elem: Elem, at: &Positions) -> Evaluated<Vec<u64>> {
+        Ok(spread(self.stored(tree, elem, &Lanes::at(at))?, at.lanes()))
+    }
+
+    fn evaluate(&self, tree: &Tree, lanes: &Lanes) -> Evaluated {
+        let operands = &tree.operands[..];
+        match tree.term {
+            Term::Constant(number) => Ok(Column::single(number)),
+            Term::Position => Ok(Column::Small(lanes.positions.map(|position| position as i64))),
+            Term::Axis(axis) => {
+                let stride: u64 = self.shape[axis + 1..].iter().product();
+                Ok(Column::Small(lanes.positions.map(|position| (position / stride % self.shape[axis]) as i64)))
+            }
+            Term::Counter(depth) => Ok(lanes.counters[depth].clone()),
+            Term::Read(input, _) => {
+                let at = self.locate(input, operands, lanes)?;
+                self.input(input)?.values(&at)
+            }
+            Term::Apply(op @ (Op::Clz | Op::Popcount)) => {
+                Ok(arithmetic::count_bits(op, &self.evaluate(&operands[0], lanes)?, is_64_bit(&operands[0])))
+            }
+            Term::Apply(Op::BitAnd) if operands.iter().any(is_small_mask) => {
+                Ok(Column::Small(self.low_bits(tree, lanes)?))
+            }
+            Term::Apply(op) => arithmetic::apply(op, self.all(operands, lanes)?),
+            Term::Select => {
+                Ok(of_sort(tree.sort, self.select(operands, lanes, |side, lanes| self.evaluate(side, lanes))?))
+            }
+            Term::Reduce(op) => Ok(of_sort(tree.sort, self.reduce(op, operands, lanes)?)),
+            Term::Convert(Conversion::Bits, elem) => {
+                let bits = match &operands[0] {
+                    operand if operand.sort == Sort::Float && elem.is_float() => self.stored(operand, elem, lanes)?,
+                    operand => self.converted(Conversion::Cast, elem, operand, lanes)?,
+                };
+                Ok(convert::decode(elem.unsigned(), &bits))
+            }
+            Term::Convert(conversion, elem) => {
+                Ok(convert::decode(elem, &self.converted(conversion, elem, &operands[0], lanes)?))
+            }
+            Term::Random(draw) => {
+                let bounds = self.all(operands, lanes)?;
+                random::draw(draw, &bounds[0], &bounds[1], &lanes.positions)
+            }
+        }
+    }
+
+    /// An operand that is out of reach does not hide an error in the next.
+    fn all(&self, operands: &[Tree], lanes: &Lanes) -> Evaluated<Vec<Column>> {
+        let mut columns = Vec::with_capacity(operands.len());
+        for operand in operands {
+            match self.evaluate(operand, lanes) {
+                Err(EvalError::OutOfReach) => {}
+                column => columns.push(column?),
+            }
+        }
+        if columns.len() == operands.len() { Ok(columns) } else { Err(EvalError::OutOfReach) }
+    }
+
+    /// What already has this type keeps its bits: the way through f64 would change a signalling NaN.
+    fn stored(&self, tree: &Tree, elem: Elem, lanes: &Lanes) -> Evaluated<Vec<u64>> {
+        match tree.term {
+            Term::Read(input, has) if has == elem => {
+                let at = self.locate(input, &tree.operands, lanes)?;
+                self.input(input)?.bits(&at)
+            }
+            Term::Convert(conversion, to) if to == elem && conversion != Conversion::Bits => {
+                self.converted(conversion, elem, &tree.operands[0], lanes)
+            }
+            Term::Select if elem.is_float() => {
+                let side =
+                    |side: &Tree, lanes: &Lanes| Ok(convert::decode(Elem::I64, &self.stored(side, elem, lanes)?));
+                Ok(convert::wrap(elem, self.select(&tree.operands, lanes, side)?.into_low_bits()))
+            }
+            _ => convert::store(elem, &self.evaluate(tree, lanes)?),
+        }
+    }
+
+    fn converted(&self, conversion: Conversion, elem: Elem, operand: &Tree, lanes: &Lanes) -> Evaluated<Vec<u64>> {
+        match conversion {
+            Conversion::Saturate => Ok(convert::saturate(elem, &self.evaluate(operand, lanes)?)),
+            Conversion::FromBits => convert::as_bits(elem, self.evaluate(operand, lanes)?),
+            _ if elem.is_integer() && operand.sort != Sort::Float => {
+                Ok(convert::wrap(elem, self.low_bits(operand, lanes)?))
+            }
+            _ => convert::cast(elem, self.evaluate(operand, lanes)?),
+        }
+    }
+
+    /// An integer modulo 2^64, for where no more is kept: a hash then stays fast, and never outgrows 128 bits.
+    fn low_bits(&self, tree: &Tree, lanes: &Lanes) -> Evaluated<Vec<i64>> {
+        match (tree.term, &tree.operands[..]) {
+            (Term::Apply(op), [a]) if arithmetic::keeps_low_bits(op) => {
+                Ok(arithmetic::wrapping(op, self.low_bits(a, lanes)?, Vec::new()))
+            }
+            (Term::Apply(op), [a, b]) if arithmetic::keeps_low_bits(op) => {
+                Ok(arithmetic::wrapping(op, self.low_bits(a, lanes)?, self.low_bits(b, lanes)?))
+            }
+            _ => Ok(self.evaluate(tree, lanes)?.into_low_bits()),
+        }
+    }
+
+    fn input(&self, wanted: Input) -> Evaluated<&dyn Elements> {
+        self.inputs
+            .iter()
+            .find(|(input, _)| *input == wanted)
+            .map(|(_, elements)| *elements)
+            .ok_or(EvalError::OutOfReach)
+    }
+
+    fn locate(&self, input: Input, indices: &[Tree], lanes: &Lanes) -> Evaluated<Positions> {
+        let layout = &self.layouts[input.buffer];
+        let out_of_range = |index: i128, length: u64, axis: Option<usize>| {
+            let within = axis.map(|axis| format!(" on axis {axis}")).unwrap_or_default();
+            EvalError::wrong(
+                format!("index {index} is out of range: `{}` has {length} elements{within}", layout.name),
+                "indices start at 0; `?:` can keep a read from happening at the edges",
+            )
+        };
+        if indices.is_empty() {
+            let end = lanes.positions.bounds().end;
+            return if end <= layout.elements() {
+                Ok(lanes.positions.clone())
+            } else {
+                Err(out_of_range((end - 1).into(), layout.elements(), None))
+            };
+        }
+        let whole = [layout.elements()];
+        let lengths = if indices.len() == 1 { &whole[..] } else { &layout.shape[..] };
+        let mut flat = vec![0];
+        for (axis, (index, &length)) in self.all(indices, lanes)?.into_iter().zip(lengths).enumerate() {
+            let is_inside = matches!(&index, Column::Small(index) if simd::union(index, |index| u64::from(index as u64 >= length)) == 0);
+            if !is_inside && let Some(&outside) = index.wide().iter().find(|index| !(0..length.into()).contains(*index))
+            {
+                return Err(out_of_range(outside, length, (indices.len() > 1).then_some(axis)));
+            }
+            flat = simd::zip(&flat, &index.into_low_bits(), |flat: u64, index| {
+                flat.wrapping_mul(length).wrapping_add(index as u64)
+            });
+        }
+        Ok(Positions::List(flat))
+    }
+
+    /// Each side is computed only in the lanes that chose it.
+    fn select(&self, operands: &[Tree], lanes: &Lanes, side: impl Fn(&Tree, &Lanes) -> Evaluated) -> Evaluated {
+        let condition = self.evaluate(&operands[0], lanes)?.into_low_bits();
+        let (yes, no): (Vec<usize>, Vec<usize>) = (0..condition.len()).partition(|&lane| condition[lane] != 0);
+        if no.is_empty() || yes.is_empty() {
+            return side(&operands[if no.is_empty() { 1 } else { 2 }], lanes);
+        }
+        let both = Column::join(&[
+            (side(&operands[1], &lanes.pick(&yes))?, yes.len()),
+            (side(&operands[2], &lanes.pick(&no))?, no.len()),
+        ]);
+        let mut order = vec![0; condition.len()];
+        for (place, &lane) in yes.iter().chain(&no).enumerate() {
+            order[lane] = place;
+        }
+        Ok(both.pick(&order))
+    }
+
+    /// Terms are folded in order, whether the lanes run over the positions or over the counter.
+    fn reduce(&self, op: Op, operands: &[Tree], lanes: &Lanes) -> Evaluated {
+        let bounds = self.all(&operands[..2], lanes)?;
+        let (from, to, body) = (bounds[0].wide(), bounds[1].wide(), &operands[2]);
+        if let ([from], [to]) = (&from[..], &to[..])
+            && (1..=8 * lanes.count as i128).contains(&to.saturating_sub(*from))
+        {
+            self.spend((to - from) * lanes.count as i128)?;
+            let mut inner = lanes.clone();
+            let mut term = |counter: i128| {
+                inner.counters.truncate(lanes.counters.len());
+                inner.counters.push(Column::from_wide(vec![counter]));
+                self.evaluate(body, &inner)
+            };
+            let first = term(*from)?;
+            let keeps_nan = keeps_nan(op, body);
+            return (from + 1..*to).try_fold(first, |total, counter| {
+                let term = term(counter)?;
+                if keeps_nan {
+                    return Ok(Column::Float(simd::zip(&total.floats(), &term.floats(), |a, b| extreme(op, a, b))));
+                }
+                arithmetic::apply(op, vec![total, term])
+            });
+        }
+        let totals = (0..lanes.count).map(|lane| {
+            Ok((self.reduce_lane(op, body, in_lane(&from, lane), in_lane(&to, lane), lanes.pick(&[lane]))?, 1))
+        });
+        Ok(Column::join(&totals.collect::<Evaluated<Vec<_>>>()?))
+    }
+
+    fn reduce_lane(&self, op: Op, body: &Tree, from: i128, to: i128, mut lanes: Lanes) -> Evaluated {
+        self.spend(to.saturating_sub(from))?;
+        let mut total = (op == Op::Add).then_some(Number::Integer(0));
+        let keeps_nan = keeps_nan(op, body);
+        let fold = |total: Number, term: Number| {
+            if keeps_nan {
+                Ok(Number::Float(extreme(op, total.to_f64(), term.to_f64())))
+            } else {
+                fold(op, total, term)
+            }
+        };
+        for start in (from..to).step_by(LANES) {
+            lanes.count = (to - start).min(LANES as i128) as usize;
+            lanes.counters.push(Column::from_wide(simd::count(0, lanes.count, |offset| start + i128::from(offset))));
+            let terms = self.evaluate(body, &lanes)?;
+            lanes.counters.pop();
+            for lane in 0..lanes.count {
+                total = Some(total.map_or(Ok(terms.get(lane)), |total| fold(total, terms.get(lane)))?);
+            }
+        }
+        total.map(Column::single).ok_or_else(|| {
+            EvalError::wrong(
+                format!("{from}..{to} is empty, so it has no least or greatest value"),
+                "the upper bound is excluded",
+            )
+        })
+    }
+
+    fn spend(&self, terms: i128) -> Evaluated<()> {
+        let left = u64::try_from(terms.max(0)).ok().and_then(|terms| self.fuel.get().checked_sub(terms));
+        self.fuel.set(left.unwrap_or(0));
+        left.map(drop).ok_or(EvalError::OutOfReach)
+    }
+}
+
+/// C's `min` and `max` pass over a NaN. Over what the device holds they must not, or a greatest error would hide it.
+fn keeps_nan(op: Op, body: &Tree) -> bool {
+    op != Op::Add && body.sort == Sort::Float && body.reads_view(View::Got)
+}
+
+fn extreme(op: Op, a: f64, b: f64) -> f64 {
+    if a.is_nan() || (if op == Op::Min { a < b } else { a > b }) { a } else { b }
+}
+
+fn fold(op: Op, total: Number, term: Number) -> Evaluated<Number> {
+    Ok(match (op, total, term) {
+        (Op::Add, Number::Integer(a), Number::Integer(b)) => Number::Integer(
+            a.checked_add(b)
+                .ok_or_else(|| EvalError::wrong("this sum needs more than 128 bits", "wrap its terms, as `u64(…)`"))?,
+        ),
+        (Op::Min, Number::Integer(a), Number::Integer(b)) => Number::Integer(a.min(b)),
+        (_, Number::Integer(a), Number::Integer(b)) => Number::Integer(a.max(b)),
+        (Op::Add, a, b) => Number::Float(a.to_f64() + b.to_f64()),
+        (Op::Min, a, b) => Number::Float(a.to_f64().min(b.to_f64())),
+        (_, a, b) => Number::Float(a.to_f64().max(b.to_f64())),
+    })
+}
+
+fn of_sort(sort: Sort, column: Column) -> Column {
+    if sort == Sort::Float { column.into_float() } else { column }
+}
+
+fn is_small_mask(tree: &Tree) -> bool {
+    matches!(tree.constant(), Some(Number::Integer(mask)) if (0..=i64::MAX.into()).contains(&mask))
+}
+
+/// Whether C would compute it in 64 bits.
+fn is_64_bit(tree: &Tree) -> bool {
+    match tree.term {
+        Term::Read(_, elem) | Term::Convert(_, elem) => elem.size() == 8,
+        Term::Apply(Op::Clz | Op::Popcount) => false,
+        Term::Apply(Op::Shl | Op::Shr) if tree.operands[0].constant().is_none() => is_64_bit(&tree.operands[0]),
+        Term::Select => tree.operands[1..].iter().any(is_64_bit),
+        _ => tree.sort != Sort::Bool && tree.operands.iter().any(is_64_bit),
+    }
+}

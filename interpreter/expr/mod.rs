@@ -1,0 +1,30 @@
+//! Expressions: their syntax, their types, and the host's evaluator.
+
+mod access;
+mod arithmetic;
+mod circular;
+mod column;
+mod constants;
+mod convert;
+mod evaluate;
+mod functions;
+pub(crate) mod parse;
+mod random;
+mod resolve;
+pub(crate) mod simd;
+pub(crate) mod syntax;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod typing;
+mod value;
+
+pub(crate) use column::{Column, LANES, Positions, in_lane, spread};
+pub(crate) use convert::{decode, holds, pack, store, unpack};
+pub(crate) use evaluate::{Elements, EvalError, Evaluator};
+pub(crate) use functions::built_in_names;
+pub(crate) use random::{derive, mix};
+pub(crate) use resolve::{Context, Environment, Resolver, misfit};
+pub(crate) use tree::{BufferId, Conversion, Input, Law, Layout, Number, Sort, Term, Tree, View};
+pub(crate) use typing::{DeviceFormula, Typing};
+pub(crate) use value::{Numeric, Stop, Value};

@@ -1,0 +1,54 @@
+//! An expression as it was written.
+
+use std::ops::Range;
+
+use gpuspec_backends::formula::Op;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Expr {
+    pub kind: Kind,
+    /// Bytes of the expression's text.
+    pub range: Range<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// Any unit is multiplied in: `1.5 KiB` is 1536.
+    Integer(i128),
+    Float(f64),
+    Text(String),
+    /// `true`, `inf`, `nan` and `pi` are names too, and so are target patterns: `gfx94*`, `gfx90a:xnack+`, `sm_80+`.
+    Name(String),
+    /// `Neg`, `Not` or `BitNot`. A unary `+` leaves no trace.
+    Unary(Op, Box<Expr>),
+    Binary(Op, Box<[Expr; 2]>),
+    And(Box<[Expr; 2]>),
+    Or(Box<[Expr; 2]>),
+    Conditional(Box<[Expr; 3]>),
+    /// `f(a, b)`. In `t.has('x')` the callee is a `Field`.
+    Call(Box<Expr>, Vec<Expr>),
+    Index(Box<Expr>, Vec<Expr>),
+    /// `x[a..b]`, `x[a..]`, `x[..b]`.
+    Part {
+        buffer: Box<Expr>,
+        from: Option<Box<Expr>>,
+        to: Option<Box<Expr>>,
+    },
+    Field(Box<Expr>, String),
+    /// `sum(k in from..to, body)` has the op `Add`; likewise `Min` and `Max`.
+    Reduce {
+        op: Op,
+        counter: String,
+        from: Box<Expr>,
+        to: Box<Expr>,
+        body: Box<Expr>,
+    },
+}
+
+/// Why a text is no expression.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SyntaxError {
+    pub message: String,
+    pub help: String,
+    pub range: Range<usize>,
+}

@@ -1,0 +1,298 @@
+//! An expression with its names resolved: what is left to compute for each element.
+
+use gpuspec_backends::Elem;
+use gpuspec_backends::formula::Op;
+use serde::{Deserialize, Serialize};
+
+/// A buffer's place in its plan.
+pub(crate) type BufferId = usize;
+
+/// What an expression knows of a buffer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub name: String,
+    pub elem: Elem,
+    pub shape: Vec<u64>,
+}
+
+impl Layout {
+    pub fn elements(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.elements() * self.elem.size() as u64
+    }
+}
+
+/// Which values of a buffer are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum View {
+    /// What the spec gave it.
+    Given,
+    /// What the device holds.
+    Got,
+    /// What it would hold had the host done the work.
+    Reference,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Input {
+    pub buffer: BufferId,
+    pub view: View,
+}
+
+impl Input {
+    /// As a spec writes it.
+    pub fn describe(self, layouts: &[Layout]) -> String {
+        let name = &layouts[self.buffer].name;
+        match self.view {
+            View::Given => name.clone(),
+            View::Got => format!("got({name})"),
+            View::Reference => format!("reference({name})"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Sort {
+    Bool,
+    Integer,
+    Float,
+}
+
+impl Sort {
+    pub fn of(elem: Elem) -> Sort {
+        match elem {
+            Elem::Bool => Sort::Bool,
+            _ if elem.is_integer() => Sort::Integer,
+            _ => Sort::Float,
+        }
+    }
+}
+
+/// One exact integer or one f64. True is 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Number::Integer(value) => value as f64,
+            Number::Float(value) => value,
+        }
+    }
+
+    /// The integer that it equals, if any: `1e6` is one.
+    pub fn whole(self) -> Option<i128> {
+        match self {
+            Number::Integer(value) => Some(value),
+            Number::Float(value) => (value.fract() == 0.0 && value.abs() < 1e38).then_some(value as i128),
+        }
+    }
+}
+
+impl std::fmt::Display for Number {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Number::Integer(value) => write!(f, "{value}"),
+            Number::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tree {
+    pub sort: Sort,
+    pub term: Term,
+    pub operands: Vec<Tree>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Term {
+    Constant(Number),
+    Position,
+    Axis(usize),
+    /// The counter of an enclosing `Reduce`; 0 is the outermost.
+    Counter(usize),
+    /// The operands are the indices: none for the position, one for a flat index, else one for each axis.
+    Read(Input, Elem),
+    Apply(Op),
+    /// Condition, then, else.
+    Select,
+    /// From, to, body.
+    Reduce(Op),
+    Convert(Conversion, Elem),
+    /// The operands are the law's two parameters.
+    Random(Draw),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Conversion {
+    Cast,
+    Saturate,
+    Bits,
+    FromBits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Law {
+    Uniform,
+    Normal,
+    Integer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Draw {
+    pub law: Law,
+    pub key: u64,
+    /// The type that the value goes straight into, in which it must still lie below the upper bound.
+    pub stored_as: Option<Elem>,
+}
+
+impl Tree {
+    pub fn new(sort: Sort, term: Term, operands: impl Into<Vec<Tree>>) -> Tree {
+        let mut operands = operands.into();
+        operands.shrink_to_fit();
+        Tree { sort, term, operands }
+    }
+
+    pub fn number(number: Number) -> Tree {
+        let sort = match number {
+            Number::Integer(_) => Sort::Integer,
+            Number::Float(_) => Sort::Float,
+        };
+        Tree::new(sort, Term::Constant(number), [])
+    }
+
+    pub fn integer(value: impl Into<i128>) -> Tree {
+        Tree::number(Number::Integer(value.into()))
+    }
+
+    pub fn truth(value: bool) -> Tree {
+        Tree { sort: Sort::Bool, ..Tree::integer(value) }
+    }
+
+    pub fn read(input: Input, elem: Elem, indices: Vec<Tree>) -> Tree {
+        Tree::new(Sort::of(elem), Term::Read(input, elem), indices)
+    }
+
+    pub fn apply(op: Op, operands: impl Into<Vec<Tree>>) -> Tree {
+        let operands = operands.into();
+        let widest = operands.iter().map(|operand| operand.sort).max().unwrap_or(Sort::Integer);
+        let sort = match op {
+            _ if gives_truth(op) => Sort::Bool,
+            _ if needs_floats(op) => Sort::Float,
+            _ => widest.max(Sort::Integer),
+        };
+        Tree::new(sort, Term::Apply(op), operands)
+    }
+
+    pub fn select(condition: Tree, then: Tree, otherwise: Tree) -> Tree {
+        Tree::new(then.sort.max(otherwise.sort), Term::Select, [condition, then, otherwise])
+    }
+
+    pub fn convert(self, conversion: Conversion, elem: Elem) -> Tree {
+        match conversion {
+            Conversion::Bits => Tree::new(Sort::Integer, Term::Convert(conversion, elem), [self]),
+            _ => Tree::new(Sort::of(elem), Term::Convert(conversion, elem), [self.stored_as(elem)]),
+        }
+    }
+
+    /// Tells each random number that is the result what it will be rounded to.
+    pub fn stored_as(mut self, elem: Elem) -> Tree {
+        match &mut self.term {
+            Term::Random(draw) => draw.stored_as = Some(elem),
+            Term::Select => {
+                let sides = self.operands.split_off(1);
+                self.operands.extend(sides.into_iter().map(|side| side.stored_as(elem)));
+            }
+            _ => {}
+        }
+        self
+    }
+
+    pub fn constant(&self) -> Option<Number> {
+        match self.term {
+            Term::Constant(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// This node and all below it.
+    pub fn nodes(&self) -> impl Iterator<Item = &Tree> {
+        let mut waiting = vec![self];
+        std::iter::from_fn(move || {
+            let node = waiting.pop()?;
+            waiting.extend(node.operands.iter().rev());
+            Some(node)
+        })
+    }
+
+    /// Each read of a buffer, with its indices.
+    pub fn reads(&self) -> impl Iterator<Item = (Input, &[Tree])> {
+        self.nodes().filter_map(|node| match node.term {
+            Term::Read(input, _) => Some((input, &node.operands[..])),
+            _ => None,
+        })
+    }
+
+    /// The buffers that it reads, each once, in the order written.
+    pub fn inputs(&self) -> Vec<Input> {
+        let mut inputs = Vec::new();
+        for (input, _) in self.reads() {
+            if !inputs.contains(&input) {
+                inputs.push(input);
+            }
+        }
+        inputs
+    }
+
+    pub fn reads_view(&self, view: View) -> bool {
+        self.reads().any(|(input, _)| input.view == view)
+    }
+
+    pub fn has_reduction(&self) -> bool {
+        self.nodes().any(|node| matches!(node.term, Term::Reduce(_)))
+    }
+}
+
+pub(crate) fn gives_truth(op: Op) -> bool {
+    matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge | Op::Not | Op::IsNan | Op::IsInf)
+}
+
+/// Whether integer operands become floats first.
+pub(crate) fn needs_floats(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        Sqrt | Rsqrt
+            | Exp
+            | Exp2
+            | Log
+            | Log2
+            | Pow
+            | Sin
+            | Cos
+            | Tan
+            | Asin
+            | Acos
+            | Atan
+            | Atan2
+            | Sinh
+            | Cosh
+            | Tanh
+            | Erf
+            | Fma
+            | IsNan
+            | IsInf
+    )
+}
+
+pub(crate) fn needs_integers(op: Op) -> bool {
+    use Op::*;
+    matches!(op, Shl | Shr | BitAnd | BitOr | BitXor | BitNot | Popcount | Clz)
+}

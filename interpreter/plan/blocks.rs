@@ -1,0 +1,104 @@
+//! The steps that hold other steps: `repeat`, `do` and `bench`.
+
+use super::check::{CheckPlanner, MOST_STEPS};
+use super::model::{Action, Timing};
+use super::scope::Planning;
+use crate::expr::{Stop, Tree};
+use crate::spec::{Entry, Node, Problem};
+
+impl<'a> CheckPlanner<'a> {
+    pub fn repeat(&mut self, node: &'a Node) -> Planning {
+        let rounds = self.scope.count(&node.args[0], "the number of rounds", 0..=u64::MAX)?;
+        if rounds == 0 {
+            return Err(Problem::at(&node.args[0].span, "`repeat 0` runs nothing, so nothing in it can fail")
+                .help("repeat at least once, or put it under an `if`")
+                .into());
+        }
+        let counter = node.prop("as").map(Entry::text);
+        let frame = self.scope.frames.len() - 1;
+        let hidden = counter.and_then(|name| self.scope.frames[frame].remove_entry(name));
+        for round in 0..rounds {
+            self.visit(node)?;
+            if let Some(name) = counter {
+                self.name(name, Tree::integer(round).into());
+            }
+            self.nested(node, node.children())?;
+            if rounds > MOST_STEPS {
+                // One round has shown that no guard skips the check, so the limit is sure to be passed.
+                self.visited = MOST_STEPS;
+            }
+        }
+        counter.map(|name| self.scope.frames[frame].remove(name));
+        self.scope.frames[frame].extend(hidden);
+        Ok(())
+    }
+
+    pub fn call(&mut self, node: &'a Node) -> Planning {
+        let (name, definitions) = (node.args[0].text(), self.scope.definitions);
+        let Some(steps) = definitions.steps.get(name) else {
+            let problem = Problem::at(&node.args[0].span, format!("there are no `steps {name}` here"))
+                .help("define them at the top level, or `include` the file that does");
+            let problem = problem.suggest(name, definitions.steps.keys().map(String::as_str));
+            return Err(match definitions.undecided.get(name) {
+                Some(reason) => Stop::Skip(reason.clone()),
+                None if definitions.guarded.contains(name) => Stop::NotDeclaredHere(problem),
+                None => definitions.undeclared(problem),
+            });
+        };
+        if self.calls.contains(&name) {
+            let cycle = format!("{} → {name}", self.calls.join(" → "));
+            return Err(Problem::at(&node.span, format!("these steps run themselves: {cycle}"))
+                .help("use `repeat` for a loop")
+                .into());
+        }
+        self.scope.seen.warnings.borrow_mut().extend(definitions.unused_arguments(node, steps));
+        let lets = node.props.iter().map(|prop| Ok((prop.name.clone(), self.scope.constant(&prop.value)?)));
+        let frame = lets.collect::<Planning<_>>()?;
+        self.scope.frames.push(frame);
+        self.calls.push(name);
+        let result = self.nested(node, steps.children());
+        self.calls.pop();
+        self.scope.frames.pop();
+        result
+    }
+
+    pub fn bench(&mut self, node: &'a Node) -> Planning {
+        let refuse = |message: &str, help: &str| Err(Problem::at(&node.span, message).help(help).into());
+        if std::mem::replace(&mut self.is_in_bench, true) {
+            return refuse("this `bench` stands inside another", "time each part in a block of its own");
+        }
+        let first = self.steps.len();
+        self.push(node, Action::Sync(None))?;
+        self.nested(node, node.children())?;
+        self.is_in_bench = false;
+        // Read after the block, so that they can use the buffers that it declares.
+        let amount =
+            |name: &str| node.prop(name).map(|entry| self.scope.positive(entry, &format!("`{name}`"))).transpose();
+        let timing = Timing {
+            steps: self.steps.len() - first - 1,
+            line: self.scope.definitions.line_of(&node.span),
+            bytes: amount("bytes")?,
+            flops: amount("flops")?,
+            at_least: amount("at-least")?,
+        };
+        let inside = &self.steps[first + 1..];
+        if timing.at_least.is_some() && timing.bytes.and(timing.flops).is_some() {
+            return refuse(
+                "this block has two rates, so `at-least` could be the floor of either",
+                "keep only `bytes=` or `flops=`",
+            );
+        }
+        if inside.iter().any(|step| step.fails.is_some()) {
+            return refuse("a step that must fail cannot be timed", "move the step with `fails=` out of the block");
+        }
+        if !inside.iter().any(|step| crate::execute::is_timed(&step.action) && !matches!(step.action, Action::Sync(_)))
+        {
+            return refuse(
+                "this `bench` gives the device no work to time",
+                "put a `launch`, a `compute` or a transfer in it",
+            );
+        }
+        self.steps[first].action = Action::Bench(timing);
+        Ok(())
+    }
+}

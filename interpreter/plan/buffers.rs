@@ -1,0 +1,192 @@
+//! The steps that make buffers and move bytes.
+
+use bytesize::ByteSize;
+use gpuspec_backends::DeviceInfo;
+
+use super::check::CheckPlanner;
+use super::data::{Listed, Purpose};
+use super::model::{Action, GUARD_BYTES, Part, Plan};
+use super::scope::Planning;
+use crate::expr::{BufferId, Input, Layout, Value, View};
+use crate::spec::{Node, Problem, Span};
+
+/// Far beyond any device, and small enough that sums of sizes cannot overflow.
+const LARGEST_SIZE: u64 = 1 << 60;
+
+/// What has happened to a buffer so far.
+pub(super) struct BufferState {
+    pub declared: Span,
+    /// It was declared outside any `do`, so the check would not notice steps that replaced it.
+    is_checks_own: bool,
+    /// The spec has given it some values.
+    pub is_given: bool,
+    /// The host can say what some of it would hold.
+    pub has_reference: bool,
+    /// Its reference can differ from what it was given.
+    pub is_computed: bool,
+    /// A source kernel has had it as an argument.
+    pub is_launched: bool,
+}
+
+impl BufferState {
+    /// A formula or a built-in kernel writes it.
+    pub fn compute(&mut self) {
+        (self.has_reference, self.is_computed) = (true, true);
+    }
+}
+
+/// The largest buffer that still leaves room for its guards.
+pub(super) fn largest_buffer(device: &DeviceInfo) -> u64 {
+    device.max_allocation.saturating_sub(2 * GUARD_BYTES) / 8 * 8
+}
+
+pub(super) fn lack_of_memory(plan: &Plan, device: &DeviceInfo) -> Option<String> {
+    let memory = device.memory.filter(|&memory| plan.bytes() > memory)?;
+    Some(format!("its buffers need {}, and the device has {}", ByteSize(plan.bytes()), ByteSize(memory)))
+}
+
+impl CheckPlanner<'_> {
+    pub fn buffer(&mut self, node: &Node) -> Planning {
+        let name = node.args[0].text();
+        let is_elsewhere =
+            |declared: &Span| declared.range != node.span.range || declared.file.location != node.span.file.location;
+        if let Some(Value::Buffer(known)) = self.scope.frames[0].get(name)
+            && self.scope.layouts[known.buffer].name == name
+            && (self.scope.frames.len() == 1 || self.buffers[known.buffer].is_checks_own)
+            && is_elsewhere(&self.buffers[known.buffer].declared)
+        {
+            let problem = Problem::at(&node.args[0].span, format!("there is a buffer `{name}` already"));
+            return Err(problem.help("give this one another name, or `write` to the first").into());
+        }
+        let elem = self.scope.elem(&node.args[1])?;
+        let listed = self.listed(node, elem, Purpose::Store)?;
+        let shape = self.shape(node, elem.size() as u64)?.or_else(|| listed.as_ref().map(Listed::shape));
+        let shape = shape.expect("the grammar requires a size or listed contents");
+        let layout = Layout { name: name.to_owned(), elem, shape };
+        let contents = self.data(listed, node.prop("fill"), &layout, &layout.shape)?;
+        if node.prop("fails").is_some() {
+            // It never comes to be, so it gets no name.
+            let buffer = self.add_layout(node, layout, false);
+            return self.push(node, Action::Allocate { buffer, contents });
+        }
+        let buffer = self.add_buffer(node, layout, contents.is_some());
+        self.name_for_good(name, Value::Buffer(Input { buffer, view: View::Given }));
+        self.push(node, Action::Allocate { buffer, contents })
+    }
+
+    pub fn add_buffer(&mut self, node: &Node, layout: Layout, is_given: bool) -> BufferId {
+        let largest = largest_buffer(self.device);
+        if layout.bytes() > largest {
+            self.lack(format!(
+                "`{}` needs {}, and the device's largest buffer is {}",
+                layout.name,
+                ByteSize(layout.bytes()),
+                ByteSize(largest)
+            ));
+        }
+        self.add_layout(node, layout, is_given)
+    }
+
+    fn add_layout(&mut self, node: &Node, layout: Layout, is_given: bool) -> BufferId {
+        self.scope.layouts.push(layout);
+        self.buffers.push(BufferState {
+            declared: node.span.clone(),
+            is_checks_own: self.scope.frames.len() == 1,
+            is_given,
+            has_reference: is_given,
+            is_computed: false,
+            is_launched: false,
+        });
+        self.buffers.len() - 1
+    }
+
+    fn shape(&self, node: &Node, size: u64) -> Planning<Option<Vec<u64>>> {
+        if let Some(entry) = node.prop("bytes") {
+            let bytes = self.scope.count(entry, "a buffer's size", 1..=LARGEST_SIZE)?;
+            if bytes % size != 0 {
+                let problem =
+                    Problem::at(&entry.span, format!("{bytes} bytes are no whole number of elements of {size} bytes"));
+                return Err(problem.help(format!("the nearest size above is {}", bytes.next_multiple_of(size))).into());
+            }
+            return Ok(Some(vec![bytes / size]));
+        }
+        let shape = node.args[2..]
+            .iter()
+            .map(|entry| self.scope.count(entry, "a dimension", 1..=u64::MAX))
+            .collect::<Planning<Vec<_>>>()?;
+        if shape
+            .iter()
+            .try_fold(size, |bytes, &length| bytes.checked_mul(length))
+            .is_none_or(|bytes| bytes > LARGEST_SIZE)
+        {
+            return Err(Problem::at(&node.span, "this buffer is over the limit of 2^60 bytes")
+                .help("look for a slip in its dimensions")
+                .into());
+        }
+        Ok((!shape.is_empty()).then_some(shape))
+    }
+
+    pub fn write(&mut self, node: &Node) -> Planning {
+        let to = self.scope.part(&node.args[0])?;
+        let layout = &self.scope.layouts[to.buffer];
+        let listed = self.listed(node, layout.elem, Purpose::Store)?;
+        let data = self.data(listed, node.args.get(1), layout, &to.shape(&self.scope.layouts))?;
+        let data = data.expect("the grammar requires data");
+        self.give(&to);
+        self.push(node, Action::Write { to, data, stream: self.scope.stream(node.prop("stream"))? })
+    }
+
+    pub fn memset(&mut self, node: &Node) -> Planning {
+        let to = self.scope.part(&node.args[0])?;
+        let byte = self.scope.count(&node.args[1], "a byte", 0..=255)? as u8;
+        self.give(&to);
+        self.push(node, Action::Memset { to, byte, stream: self.scope.stream(node.prop("stream"))? })
+    }
+
+    pub fn copy(&mut self, node: &Node) -> Planning {
+        let (from, to) = (self.scope.part(&node.args[0])?, self.scope.part(&node.args[1])?);
+        let layouts = &self.scope.layouts;
+        let bytes = |part: &Part| part.elements() * layouts[part.buffer].elem.size() as u64;
+        if bytes(&from) != bytes(&to) {
+            let message = format!(
+                "`{}` has {} bytes, and `{}` has {}",
+                from.describe(layouts),
+                bytes(&from),
+                to.describe(layouts),
+                bytes(&to)
+            );
+            return Err(Problem::at(&node.span, message)
+                .help("both sides of a copy have one size; a part such as \"x[0..n]\" can trim one")
+                .into());
+        }
+        if from.overlaps(&to) {
+            return Err(Problem::at(&node.span, "the two sides of this copy overlap, which drivers leave undefined")
+                .help("copy by way of a second buffer")
+                .into());
+        }
+        let BufferState { is_given, has_reference, is_computed, .. } = self.buffers[from.buffer];
+        self.forget(&to);
+        self.buffers[to.buffer].is_given |= is_given;
+        self.buffers[to.buffer].has_reference |= has_reference;
+        self.buffers[to.buffer].is_computed |= is_computed;
+        self.push(node, Action::Copy { from, to, stream: self.scope.stream(node.prop("stream"))? })
+    }
+
+    pub fn poison(&mut self, node: &Node) -> Planning {
+        let part = self.scope.part(&node.args[0])?;
+        self.forget(&part);
+        self.push(node, Action::Poison(part))
+    }
+
+    fn give(&mut self, part: &Part) {
+        let state = &mut self.buffers[part.buffer];
+        (state.is_given, state.has_reference) = (true, true);
+    }
+
+    fn forget(&mut self, part: &Part) {
+        if part.elements() == self.scope.layouts[part.buffer].elements() {
+            let state = &mut self.buffers[part.buffer];
+            (state.is_given, state.has_reference) = (false, false);
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! Walks one check: its parameters, guards, loops and settings.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpuspec_backends::source::Source;
+use gpuspec_backends::{DeviceInfo, Elem};
+
+use super::buffers::BufferState;
+use super::choice::{Choice, ruled_out};
+use super::file::Definitions;
+use super::model::{Action, Data, Fails, Plan, Step};
+use super::planner::Settings;
+use super::prepared::{Kernel, Prepared, Standing, Xfail, kind_named};
+use super::scope::{Planning, Scope, Seen};
+use crate::expr::{self, Stop, Value, View};
+use crate::report::model::Kind;
+use crate::spec::{Location, Node, Problem, Span};
+use crate::suite::Trial;
+
+const DEFAULT_TIMEOUT: f64 = 60.0;
+const LONGEST_TIMEOUT: f64 = 1e9;
+/// Nodes that one trial may pass through, with every `repeat` and `do` unrolled.
+pub(super) const MOST_STEPS: u64 = 100_000;
+/// Terms and listed values in all the steps of one trial, which bound the plan's memory.
+const MOST_TERMS: usize = 1_000_000;
+/// A worker gets a file's bytes once for each step that names it.
+const MOST_REPEATED_BYTES: usize = 256 << 20;
+const DEEPEST_NESTING: usize = 64;
+
+pub(super) struct CheckPlanner<'a> {
+    pub scope: Scope<'a>,
+    pub device: &'a DeviceInfo,
+    pub steps: Vec<Step>,
+    pub places: Vec<Span>,
+    pub kernels: Vec<Kernel>,
+    pub kernel_indices: HashMap<Arc<Source>, usize>,
+    pub buffers: Vec<BufferState>,
+    trial: &'a Trial,
+    standing: Standing,
+    /// The first thing that the device lacks. Planning goes on, to find errors further down.
+    lacks: Option<String>,
+    streams: usize,
+    pub visited: u64,
+    terms: usize,
+    arrays: HashSet<Location>,
+    repeated_bytes: usize,
+    depth: usize,
+    pub calls: Vec<&'a str>,
+    pub is_in_bench: bool,
+}
+
+pub(super) fn plan(
+    trial: &Trial,
+    definitions: &Definitions,
+    device: &DeviceInfo,
+    settings: &Settings,
+    seen: &Seen,
+) -> Planning<Prepared> {
+    let check = &*trial.check;
+    if !observes(check.children(), definitions, &mut HashSet::new()) {
+        let problem = Problem::at(&check.span, "this check has no expectation, so it cannot fail");
+        return Err(problem.help("add an `expect`, an `assert`, a `fails=` or an `at-least=`").into());
+    }
+    let standing = definitions.checks[&check.span.range.start].clone();
+    if let Some(reason) = standing.skip {
+        return Err(Stop::Skip(reason));
+    }
+    let mut scope = Scope::new(definitions, Some(device), settings, seen);
+    scope.check = Some((check, standing.order));
+    scope.key = expr::derive(settings.seed, trial.own_name());
+    let mut planner = CheckPlanner {
+        scope,
+        device,
+        trial,
+        standing,
+        steps: Vec::new(),
+        places: Vec::new(),
+        kernels: Vec::new(),
+        kernel_indices: HashMap::new(),
+        buffers: Vec::new(),
+        lacks: None,
+        streams: 0,
+        visited: 0,
+        terms: 0,
+        arrays: HashSet::new(),
+        repeated_bytes: 0,
+        depth: 0,
+        calls: Vec::new(),
+        is_in_bench: false,
+    };
+    // Parameters hold for the whole check. One that needs a `let` above it is bound again where it stands.
+    for node in check.children() {
+        planner.bind_parameters(node).ok();
+    }
+    planner.block(check.children())?;
+    planner.finish()
+}
+
+/// Whether any of the nodes, under any guard, could fail a check.
+fn observes<'a>(nodes: &'a [Node], definitions: &'a Definitions, followed: &mut HashSet<&'a str>) -> bool {
+    let mut waiting = vec![nodes];
+    while let Some(nodes) = waiting.pop() {
+        for node in nodes.iter().filter(|node| node.name != "cases") {
+            match node.name.as_str() {
+                "expect" | "assert" => return true,
+                "do" => match definitions.steps.get_key_value(node.args[0].text()) {
+                    Some((name, steps)) => waiting.extend(followed.insert(name).then(|| steps.children())),
+                    None => return true,
+                },
+                _ if node.prop("fails").or(node.prop("at-least")).is_some() => return true,
+                _ => waiting.push(node.children()),
+            }
+        }
+    }
+    false
+}
+
+impl<'a> CheckPlanner<'a> {
+    fn block(&mut self, nodes: &'a [Node]) -> Planning {
+        let mut choice = Choice::default();
+        for (index, node) in nodes.iter().enumerate() {
+            match self.node(node, &mut choice) {
+                Ok(()) => {}
+                Err(stop @ Stop::Skip(_)) => return Err(stop),
+                Err(stop) => return Err(self.later_guard(&nodes[index + 1..]).map_or(stop, Stop::Skip)),
+            }
+        }
+        Ok(())
+    }
+
+    /// A guard holds wherever it stands, so a step above one need not make sense on a device that it rules out.
+    fn later_guard(&mut self, nodes: &[Node]) -> Option<String> {
+        nodes.iter().find_map(|node| match node.name.as_str() {
+            "let" => self.declare(node).ok().and(None),
+            "if" if node.block.is_none() => {
+                matches!(self.scope.truth(&node.args[0]), Ok(false)).then(|| ruled_out(node, &self.scope))
+            }
+            _ => None,
+        })
+    }
+
+    pub fn visit(&mut self, node: &Node) -> Planning {
+        self.visited += 1;
+        if self.visited > MOST_STEPS {
+            let problem =
+                Problem::at(&node.span, "this check is over the limit of 100,000 steps, with its loops unrolled");
+            return Err(problem.help("use fewer rounds, or put the loop in a kernel").into());
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, node: &'a Node, choice: &mut Choice) -> Planning {
+        self.visit(node)?;
+        self.scope.step_key = node.args.first().map_or(0, |first| expr::derive(0, first.text()));
+        match node.name.as_str() {
+            _ if Choice::is_branch(node) => {
+                if choice.takes(node, &self.scope)? {
+                    self.nested(node, node.children())
+                } else {
+                    Ok(())
+                }
+            }
+            "if" => {
+                if self.scope.truth(&node.args[0])? {
+                    Ok(())
+                } else {
+                    Err(Stop::Skip(ruled_out(node, &self.scope)))
+                }
+            }
+            "skip" => Err(Stop::Skip(node.args[0].text().to_owned())),
+            "let" => self.declare(node),
+            "each" | "cases" => self.bind_parameters(node),
+            "timeout" => {
+                self.scope.positive(&node.args[0], "this timeout").map(|seconds| self.standing.timeout = Some(seconds))
+            }
+            "xfail" => Xfail::of(node, &self.scope).map(|xfail| self.standing.xfails.extend(xfail)),
+            "repeat" => self.repeat(node),
+            "do" => self.call(node),
+            "bench" => self.bench(node),
+            "stream" => self.stream(node),
+            "sync" => self.push(node, Action::Sync(self.scope.stream(node.args.first())?)),
+            "buffer" => self.buffer(node),
+            "write" => self.write(node),
+            "memset" => self.memset(node),
+            "copy" => self.copy(node),
+            "poison" => self.poison(node),
+            "compute" => self.compute(node),
+            "launch" => self.launch(node),
+            "expect" => self.expect(node),
+            "assert" => self.assert(node),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn nested(&mut self, node: &Node, nodes: &'a [Node]) -> Planning {
+        if self.depth == DEEPEST_NESTING {
+            return Err(Problem::at(
+                &node.span,
+                format!("blocks and `do` are nested past the limit of {DEEPEST_NESTING}"),
+            )
+            .help("flatten the steps")
+            .into());
+        }
+        self.depth += 1;
+        let result = self.block(nodes);
+        self.depth -= 1;
+        result
+    }
+
+    pub fn name(&mut self, name: &str, value: Value) {
+        self.scope.frames.last_mut().expect("the check's own frame stays").insert(name.to_owned(), value);
+    }
+
+    /// A buffer or stream that `do` declares stays visible after it.
+    pub fn name_for_good(&mut self, name: &str, value: Value) {
+        for frame in &mut self.scope.frames {
+            frame.remove(name);
+        }
+        self.scope.frames[0].insert(name.to_owned(), value);
+    }
+
+    fn declare(&mut self, node: &Node) -> Planning {
+        let name = node.args[0].text();
+        let value = self.scope.constant(self.scope.overridden(name, &node.args[1]))?;
+        self.name(name, value);
+        Ok(())
+    }
+
+    fn bind_parameters(&mut self, node: &Node) -> Planning {
+        for (name, entry) in self.trial.parameters_of(node) {
+            let value = self.scope.constant(self.scope.overridden(name, entry))?;
+            self.name(name, value);
+        }
+        Ok(())
+    }
+
+    fn stream(&mut self, node: &Node) -> Planning {
+        self.name_for_good(node.args[0].text(), Value::Stream(self.streams));
+        self.streams += 1;
+        self.push(node, Action::Stream)
+    }
+
+    pub fn push(&mut self, node: &Node, action: Action) -> Planning {
+        if self.steps.last().and_then(|step| step.fails.as_ref()).is_some_and(Fails::ends_the_check) {
+            let problem = Problem::at(&node.span, "this step can never run: a fault or a timeout ends the check");
+            return Err(problem.help("move it above the step with `fails=`, or into a check of its own").into());
+        }
+        self.weigh(node, &action)?;
+        let fails = node
+            .prop("fails")
+            .and_then(kind_named)
+            .map(|kind| Fails { kind, message: node.prop("message").map(|text| text.text().to_owned()) });
+        self.steps.push(Step { action, fails, unobserved: node.prop("unobserved").is_some() });
+        self.places.push(node.span.clone());
+        Ok(())
+    }
+
+    fn weigh(&mut self, node: &Node, action: &Action) -> Planning {
+        self.terms += action.terms() + node.children().iter().map(|line| line.args.len()).sum::<usize>();
+        if self.terms > MOST_TERMS {
+            let problem = "this check is over the limit of 1,000,000 terms and values, with its loops unrolled";
+            return Err(Problem::at(&node.span, problem)
+                .help("use fewer rounds, or keep large data in .npy files")
+                .into());
+        }
+        if let Some((path, Data::Listed { bytes, .. })) = node.prop("file").zip(action.data())
+            && !self.arrays.insert(self.scope.path(path)?)
+        {
+            self.repeated_bytes += bytes.len();
+            if self.repeated_bytes > MOST_REPEATED_BYTES {
+                return Err(Problem::at(&path.span, "this check reads files again past the limit of 256 MiB")
+                    .help("give the file to one buffer, and name that buffer here")
+                    .into());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn lack(&mut self, reason: String) {
+        self.lacks.get_or_insert(reason);
+    }
+
+    /// For a formula or a built-in kernel.
+    pub fn need_types(&mut self, types: impl IntoIterator<Item = Elem>) {
+        if let Some(reason) = &self.device.no_kernels {
+            self.lack(format!("formulas and built-in kernels cannot run on this device: {reason}"));
+        }
+        if let Some(elem) = types.into_iter().find(|elem| !self.device.computes.contains(elem)) {
+            self.lack(format!("{} cannot compute in {elem}", self.scope.device_words()));
+        }
+    }
+
+    fn finish(self) -> Planning<Prepared> {
+        let settings = self.scope.settings;
+        let plan = Plan {
+            key: self.scope.key,
+            buffers: self.scope.layouts.clone(),
+            steps: self.steps,
+            timed: settings.bench,
+            sabotage: None,
+        };
+        if let Some(reason) = self.lacks.or_else(|| super::buffers::lack_of_memory(&plan, self.device)) {
+            return Err(Stop::Skip(reason));
+        }
+        // For each thing that can fail the check, whether it comes from the device.
+        let observations: Vec<bool> = (plan.steps.iter())
+            .filter_map(|step| match (&step.action, &step.fails) {
+                (_, Some(fails)) => Some(fails.kind != Kind::Compile),
+                (Action::Expect(_), _) => Some(true),
+                (Action::Assert(assertion), _) => Some(assertion.condition.reads_view(View::Got)),
+                (Action::Bench(timing), _) => (settings.bench && timing.at_least.is_some()).then_some(true),
+                _ => None,
+            })
+            .collect();
+        if observations.is_empty() {
+            let is_only_timed = plan
+                .steps
+                .iter()
+                .any(|step| matches!(&step.action, Action::Bench(timing) if timing.at_least.is_some()));
+            return Err(Stop::Skip(match is_only_timed {
+                true => "it checks only a rate, which needs `--bench`".to_owned(),
+                false => format!("its guards leave it no expectation on {}", self.scope.device_words()),
+            }));
+        }
+        let timeout = settings.timeout.or(self.standing.timeout).unwrap_or(DEFAULT_TIMEOUT);
+        Ok(Prepared {
+            plan,
+            places: self.places,
+            kernels: self.kernels,
+            timeout: Duration::from_secs_f64(timeout.min(LONGEST_TIMEOUT)),
+            xfails: self.standing.xfails,
+            host_only: !observations.contains(&true),
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! DATA in its three forms: a formula, a file, or a block of values or bits.
+
+use std::sync::Arc;
+
+use gpuspec_backends::{Elem, Scalar};
+
+use super::check::CheckPlanner;
+use super::model::Data;
+use super::scope::Planning;
+use crate::expr::{self, Column, Context, Conversion, EvalError, Evaluator, Layout, Positions, Sort, Stop, Tree, View};
+use crate::spec::{Entry, Node, Problem, Span};
+use crate::suite::library;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Store,
+    /// A tolerance is measured from the value as written, so it is not rounded to the buffer's type.
+    CompareLoosely,
+}
+
+/// Elements that the spec spells out, or a file does.
+pub(super) struct Listed {
+    elem: Elem,
+    bytes: Arc<Vec<u8>>,
+    /// A file has axes; a block of values has only a length.
+    axes: Option<Vec<u64>>,
+    pub is_bits: bool,
+    span: Span,
+}
+
+impl Listed {
+    pub fn shape(&self) -> Vec<u64> {
+        self.axes.clone().unwrap_or_else(|| vec![(self.bytes.len() / self.elem.size()) as u64])
+    }
+}
+
+pub(super) fn located(error: EvalError, span: &Span) -> Stop {
+    match error {
+        EvalError::Wrong { message, help } => Problem::at(span, message).help(help).into(),
+        EvalError::OutOfReach => {
+            Problem::at(span, "this must be known before the check runs").help("write a plain value").into()
+        }
+    }
+}
+
+impl CheckPlanner<'_> {
+    /// Data for a part of `layout` that has this shape, where the node gives any.
+    pub fn data(
+        &self,
+        listed: Option<Listed>,
+        formula: Option<&Entry>,
+        layout: &Layout,
+        shape: &[u64],
+    ) -> Planning<Option<Data>> {
+        let Some(listed) = listed else {
+            let tree = |entry: &Entry| {
+                let tree = self.scope.numeric(entry, Context::Host(layout))?.stored_as(layout.elem)?;
+                self.check_inputs(&tree, entry)?;
+                Ok(Data::Formula(tree))
+            };
+            return formula.map(tree).transpose();
+        };
+        let (count, needed) = (listed.shape().iter().product::<u64>(), shape.iter().product::<u64>());
+        let problem = match &listed.axes {
+            Some(axes) if axes != shape => Problem::at(
+                &listed.span,
+                format!("this file has the shape {axes:?}, and `{}` has {shape:?} here", layout.name),
+            )
+            .help("make the dimensions agree; on a `buffer` they can be left out"),
+            None if count != needed => Problem::at(
+                &listed.span,
+                format!("here are {count} values, and `{}` has {needed} elements here", layout.name),
+            )
+            .help("give one value for each element"),
+            _ => return Ok(Some(Data::Listed { elem: listed.elem, bytes: listed.bytes })),
+        };
+        Err(problem.into())
+    }
+
+    /// Refuses the name of a buffer that the host knows nothing of.
+    pub fn check_inputs(&self, tree: &Tree, entry: &Entry) -> Planning {
+        for input in tree.inputs() {
+            let (name, state) = (&self.scope.layouts[input.buffer].name, &self.buffers[input.buffer]);
+            let problem = match input.view {
+                View::Given if !state.is_given => Problem::at(&entry.span, format!("`{name}` means what the spec gave it, and it was given nothing"))
+                    .help(format!("`got({name})` is what the device holds now, and `reference({name})` what it would hold had the host done the work")),
+                View::Reference if !state.has_reference => {
+                    Problem::at(&entry.span, format!("`{name}` has no reference: no transfer, formula or built-in kernel has written it"))
+                        .help("the host cannot run a source kernel; write what it should give as a formula")
+                }
+                _ => continue,
+            };
+            return Err(problem.into());
+        }
+        Ok(())
+    }
+
+    pub fn listed(&self, node: &Node, elem: Elem, purpose: Purpose) -> Planning<Option<Listed>> {
+        if let Some(path) = node.prop("file") {
+            return self.file(path, elem, purpose, node.name == "expect").map(Some);
+        }
+        let entries =
+            node.children().iter().flat_map(|line| line.args.iter().map(|entry| (entry, line.name == "bits")));
+        let mut trees = Vec::new();
+        for (entry, is_bits) in entries {
+            let numeric = self.scope.numeric(entry, Context::Single)?;
+            if is_bits && numeric.tree.sort != Sort::Integer {
+                return Err(Problem::at(&entry.span, "a bit pattern is an integer")
+                    .help("write it as `0x3f800000`, or use `values`")
+                    .into());
+            }
+            trees.push((
+                entry,
+                if is_bits { numeric.tree.convert(Conversion::FromBits, elem) } else { numeric.stored_as(elem)? },
+            ));
+        }
+        let is_bits = node.children().iter().any(|line| line.name == "bits");
+        let has_fractions = elem.is_float() || trees.iter().any(|(_, tree)| tree.sort == Sort::Float);
+        let elem = if purpose == Purpose::CompareLoosely && has_fractions { Elem::F64 } else { elem };
+        let mut bytes = Vec::with_capacity(trees.len() * elem.size());
+        for (entry, tree) in &trees {
+            bytes.extend_from_slice(&self.scalar_of(tree, elem, entry)?.bits.to_le_bytes()[..elem.size()]);
+        }
+        Ok((!trees.is_empty()).then(|| Listed {
+            elem,
+            bytes: Arc::new(bytes),
+            axes: None,
+            is_bits,
+            span: node.span.clone(),
+        }))
+    }
+
+    pub fn scalar_of(&self, tree: &Tree, elem: Elem, entry: &Entry) -> Planning<Scalar> {
+        self.scope.number_of(tree, entry)?;
+        let bits = Evaluator::new(&[], &[], &[])
+            .bits(tree, elem, &Positions::one(0))
+            .map_err(|error| located(error, &entry.span))?;
+        Ok(Scalar::new(elem, bits[0]))
+    }
+
+    /// One value of `elem`. Unlike an element of a buffer, it is not rounded to an integer.
+    pub fn scalar(&self, entry: &Entry, elem: Elem) -> Planning<Scalar> {
+        let tree = self.scope.numeric(entry, Context::Single)?.stored_as(elem)?;
+        let number = self.scope.number_of(&tree, entry)?;
+        if !elem.is_float() && number.whole().is_none() {
+            return Err(Problem::at(&entry.span, format!("{number} is no {elem}"))
+                .help("give a whole number, or use a float type")
+                .into());
+        }
+        self.scalar_of(&tree, elem, entry)
+    }
+
+    fn file(&self, path: &Entry, elem: Elem, purpose: Purpose, is_expected: bool) -> Planning<Listed> {
+        let array = library::array(&self.scope.path(path)?, &path.span)?;
+        // NumPy has no bf16 or fp8, and a reference is often kept in a wider float than the result.
+        let lacks_own_type = elem == Elem::Bf16 || elem.is_minifloat();
+        let is_wider_float = elem.is_float() && array.elem.is_float() && array.elem.size() > elem.size();
+        if array.elem != elem && !(is_wider_float && (lacks_own_type || is_expected)) {
+            let problem =
+                Problem::at(&path.span, format!("this file holds {}, and the buffer holds {elem}", array.elem));
+            return Err(problem
+                .help(format!(
+                    "declare the buffer as {}, or convert the array with `.astype` before saving it",
+                    array.elem
+                ))
+                .into());
+        }
+        if array.bytes.is_empty() {
+            return Err(Problem::at(&path.span, "this file's array is empty")
+                .help("a buffer has at least one element")
+                .into());
+        }
+        let axes = Some(if array.shape.is_empty() { vec![1] } else { array.shape.clone() });
+        let mut listed =
+            Listed { elem: array.elem, bytes: array.bytes.clone(), axes, is_bits: false, span: path.span.clone() };
+        if array.elem != elem && purpose == Purpose::Store {
+            let values: Column = expr::decode(array.elem, &expr::unpack(array.elem.size(), &array.bytes));
+            let bits = expr::store(elem, &values).map_err(|error| located(error, &path.span))?;
+            let mut bytes = vec![0; bits.len() * elem.size()];
+            expr::pack(elem.size(), &bits, &mut bytes);
+            (listed.elem, listed.bytes) = (elem, Arc::new(bytes));
+        }
+        Ok(listed)
+    }
+}

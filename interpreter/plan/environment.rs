@@ -1,0 +1,164 @@
+//! What an expression sees of its spec and its device: names, guard words and `device.` fields.
+
+use super::builtin;
+use super::file::guarded_names;
+use super::scope::{Planning, Scope};
+use crate::expr::{self, Environment, Layout, Stop, Tree, Value};
+use crate::spec::{Problem, Span};
+use crate::target::{Guard, Table};
+use gpuspec_backends::Elem;
+
+const DEVICE_FIELDS: [&str; 15] = [
+    "name",
+    "backend",
+    "vendor",
+    "arch",
+    "family",
+    "integrated",
+    "count",
+    "memory",
+    "max_allocation",
+    "compute_units",
+    "wave_size",
+    "max_block",
+    "max_shared",
+    "driver",
+    "driver_name",
+];
+
+impl Environment for Scope<'_> {
+    fn declared(&self, name: &str) -> Option<Planning<Value>> {
+        let own = self.frames.iter().rev().find_map(|frame| frame.get(name));
+        own.cloned().map(Ok).or_else(|| {
+            let (value, depends_on_device) =
+                self.definitions.value(name, self.check.map_or(usize::MAX, |(_, order)| order))?;
+            self.seen.device_values.set(self.seen.device_values.get() || depends_on_device);
+            Some(value)
+        })
+    }
+
+    fn word(&self, name: &str, span: &Span) -> Planning<Value> {
+        if self.definitions.kernels.contains_key(name) || builtin::names().any(|known| known == name) {
+            return Ok(Value::Kernel(name.to_owned()));
+        }
+        match self.guard(name)? {
+            Guard::NoSuchWord => Err(self.unknown_name(name, span)),
+            _ => Ok(Value::Word(name.to_owned())),
+        }
+    }
+
+    fn holds(&self, word: &str, span: &Span) -> Planning<bool> {
+        match self.guard(word)? {
+            Guard::Known(holds) => Ok(holds),
+            Guard::NewTarget(holds) => {
+                let words = self.table().guard_words();
+                let warning = Problem::at(span, format!("`{word}` is no target that gpuspec knows")).warning();
+                let warning = warning.help("`gpuspec targets` lists them; a `target` node adds a new chip");
+                self.seen.warnings.borrow_mut().push(
+                    match crate::spec::nearest(word, words.iter().map(String::as_str)) {
+                        Some(near) => {
+                            warning.help(format!("did you mean `{near}`? If it is a new chip, a `target` node adds it"))
+                        }
+                        None => warning,
+                    },
+                );
+                Ok(holds)
+            }
+            // A chip that the tables lack must still run the rest of a suite.
+            Guard::Undecided(unknown) => {
+                Err(Stop::Skip(format!("`{word}` cannot be decided: {}; {}", unknown.message, unknown.help)))
+            }
+            Guard::NoSuchWord => Err(self.unknown_name(word, span)),
+        }
+    }
+
+    fn computes_in(&self, elem: Elem) -> Planning<bool> {
+        self.seen.ask(["cpu", "wgpu"]);
+        Ok(self.device()?.computes.contains(&elem))
+    }
+
+    fn device_field(&self, field: &str, span: &Span) -> Planning<Value> {
+        if !DEVICE_FIELDS.contains(&field) {
+            let problem = Problem::at(span, format!("the device has no `{field}`"))
+                .help(format!("it has {}", DEVICE_FIELDS.join(", ")));
+            return Err(Stop::NoSuchName(problem.suggest(field, DEVICE_FIELDS)));
+        }
+        let device = self.device()?;
+        self.seen.ask(["cuda", "hip", "wgpu", "wave64"]);
+        self.seen.device_values.set(true);
+        let text = |text: &str| Some(Value::Text(text.to_owned()));
+        let number = |value: Option<u64>| value.map(|value| Tree::integer(value).into());
+        let chip = device.arch.split(':').next().unwrap_or_default();
+        let value = match field {
+            "name" => text(&device.name),
+            "backend" => text(device.id.backend.name()),
+            "vendor" => text(device.vendor.name()),
+            "arch" => text(chip),
+            "family" if chip.is_empty() => text(""),
+            "family" => self.table().get(chip).and_then(|target| target.field("family")).ok().map(Value::from),
+            "integrated" => Some(Tree::truth(device.integrated).into()),
+            "count" => number(Some(device.count.into())),
+            "memory" => number(device.memory),
+            "max_allocation" => number(Some(super::buffers::largest_buffer(device))),
+            "compute_units" => number(device.compute_units.map(u64::from)),
+            "wave_size" => number(device.wave_size.map(u64::from)),
+            "max_block" => number(Some(device.max_block.into())),
+            "max_shared" => number(Some(device.max_shared)),
+            "driver" => Some(Value::Version(device.driver.clone())),
+            _ => text(&device.driver_name),
+        };
+        value.ok_or_else(|| Stop::Skip(format!("`device.{field}` is not known on {}", self.device_words())))
+    }
+
+    fn table(&self) -> &Table {
+        self.definitions.table()
+    }
+
+    fn layouts(&self) -> &[Layout] {
+        &self.layouts
+    }
+
+    fn random_key(&self, call: &str) -> u64 {
+        let key = expr::derive(self.key ^ self.step_key, call);
+        let mut draws = self.draws.borrow_mut();
+        let round = draws.entry(key).or_default();
+        *round += 1;
+        expr::mix(key, *round)
+    }
+}
+
+impl Scope<'_> {
+    fn guard(&self, word: &str) -> Planning<Guard> {
+        let guard = self.table().guard(word, self.device()?);
+        if guard != Guard::NoSuchWord {
+            self.seen.ask([word]);
+        }
+        Ok(guard)
+    }
+
+    fn unknown_name(&self, name: &str, span: &Span) -> Stop {
+        let mut guarded = Vec::new();
+        guarded_names(self.check.map_or(&[], |(check, _)| check.children()), false, &mut guarded);
+        if let Some(reason) = self.definitions.undecided.get(name) {
+            return Stop::Skip(reason.clone());
+        }
+        if self.definitions.guarded.contains(name) || guarded.contains(&name) {
+            let problem = Problem::at(
+                span,
+                format!("`{name}` is declared only under a guard that does not hold on {}", self.device_words()),
+            );
+            return Stop::NotDeclaredHere(problem.help("declare it in an `else` too, or `skip` there"));
+        }
+        let words = self.table().guard_words();
+        let kernels = self.definitions.kernels.keys().chain(&words).map(String::as_str);
+        let built_in = expr::built_in_names().chain(builtin::names()).map(|name| -> &str { name });
+        let help =
+            "declare it first, with `let`, `each` or `buffer`; text inside an expression stands in single quotes";
+        let problem = Problem::at(span, format!("`{name}` is not known here")).help(help);
+        self.definitions.undeclared(match crate::spec::nearest(name, self.own_names()) {
+            Some(_) if name.chars().count() == 1 => problem,
+            Some(_) => problem.suggest(name, self.own_names()),
+            None => problem.suggest(name, built_in.chain(kernels)),
+        })
+    }
+}

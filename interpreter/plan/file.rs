@@ -1,0 +1,270 @@
+//! A file's top level on one device: its lets, kernels, steps and targets, and the settings that reach each check.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use gpuspec_backends::DeviceInfo;
+
+use super::choice::{Choice, ruled_out};
+use super::planner::Settings;
+use super::prepared::{Standing, Xfail};
+use super::scope::{Planning, Scope, Seen};
+use super::unused::Vocabulary;
+use crate::expr::{Stop, Value};
+use crate::spec::{Location, Node, Problem, Span};
+use crate::suite::{SpecFile, library};
+use crate::target::Table;
+
+const DEEPEST_INCLUDE: usize = 32;
+
+struct Let {
+    order: usize,
+    /// An error is kept for the checks that use the name.
+    value: Planning<Value>,
+    depends_on_device: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Definitions {
+    pub(super) lets: HashMap<String, LetHistory>,
+    pub kernels: HashMap<String, Node>,
+    pub steps: HashMap<String, Node>,
+    /// The names that are declared under a guard, whether or not it holds.
+    pub guarded: HashSet<String>,
+    /// The names that are declared under a guard that cannot be decided, with the reason.
+    pub undecided: HashMap<String, String>,
+    /// A guard has kept a file out, so nothing is known of its names.
+    lacks_include: bool,
+    /// By where the check starts in its file.
+    pub checks: HashMap<usize, Standing>,
+    pub included: Vec<Arc<Vec<Node>>>,
+    /// The built-in table is loaded only once something asks for it.
+    table: OnceLock<Arc<Table>>,
+    let_count: usize,
+    line_breaks: RefCell<HashMap<Location, Vec<usize>>>,
+    /// By the name of the steps, from their first `do` with arguments on.
+    pub(super) vocabularies: RefCell<HashMap<String, Vocabulary>>,
+}
+
+/// Each `let` of one name, in order.
+#[derive(Default)]
+pub(super) struct LetHistory(Vec<Let>);
+
+impl Definitions {
+    pub fn of(file: &SpecFile, device: Option<&DeviceInfo>, settings: &Settings, seen: &Seen) -> Planning<Definitions> {
+        let location = library::identity(&file.location);
+        let mut reader = Reader {
+            definitions: Definitions::default(),
+            device,
+            settings,
+            seen,
+            including: vec![location.clone()],
+            included: HashSet::from([location]),
+        };
+        let checks = reader.block(&file.nodes)?;
+        reader.definitions.checks = checks.into_iter().collect();
+        Ok(reader.definitions)
+    }
+
+    pub fn table(&self) -> &Arc<Table> {
+        self.table.get_or_init(Table::builtin)
+    }
+
+    /// The stop for a name that nothing here declares.
+    pub fn undeclared(&self, problem: Problem) -> Stop {
+        if self.lacks_include { Stop::NotDeclaredHere(problem) } else { Stop::NoSuchName(problem) }
+    }
+
+    pub fn line_of(&self, span: &Span) -> usize {
+        let mut known = self.line_breaks.borrow_mut();
+        let find = || span.file.text.match_indices('\n').map(|(at, _)| at).collect();
+        1 + known.entry(span.file.location.clone()).or_insert_with(find).partition_point(|&at| at < span.range.start)
+    }
+
+    /// The last `let` of this name before a check, or else the first after it; and whether it comes from the device.
+    pub fn value(&self, name: &str, order: usize) -> Option<(Planning<Value>, bool)> {
+        let history = &self.lets.get(name)?.0;
+        let found = &history[history.partition_point(|known| known.order < order).saturating_sub(1)];
+        Some((found.value.clone(), found.depends_on_device))
+    }
+}
+
+/// What has been read of a file, or of a branch that holds checks.
+#[derive(Default)]
+struct Block<'n> {
+    checks: Vec<(usize, Standing)>,
+    settings: Vec<&'n Node>,
+    wrong_let: Option<Stop>,
+}
+
+struct Reader<'a> {
+    definitions: Definitions,
+    device: Option<&'a DeviceInfo>,
+    settings: &'a Settings,
+    seen: &'a Seen,
+    including: Vec<Location>,
+    included: HashSet<Location>,
+}
+
+impl Reader<'_> {
+    fn scope(&self) -> Scope<'_> {
+        let mut scope = Scope::new(&self.definitions, self.device, self.settings, self.seen);
+        scope.step_key = self.definitions.let_count as u64;
+        scope
+    }
+
+    fn block(&mut self, nodes: &[Node]) -> Planning<Vec<(usize, Standing)>> {
+        let mut guarded = Vec::new();
+        guarded_names(nodes, false, &mut guarded);
+        self.definitions.guarded.extend(guarded.into_iter().map(str::to_owned));
+
+        let mut block = Block::default();
+        self.read(nodes, &mut block)?;
+        // An included file's settings are for its own checks.
+        let is_ruled_out = self.including.len() == 1 && !self.apply_settings(&block.settings, &mut block.checks)?;
+        match block.wrong_let {
+            Some(stop) if !is_ruled_out && self.device.is_some() => Err(stop),
+            _ => Ok(block.checks),
+        }
+    }
+
+    fn read<'n>(&mut self, nodes: &'n [Node], block: &mut Block<'n>) -> Planning {
+        let mut choice = Choice::default();
+        for node in nodes {
+            match node.name.as_str() {
+                "check" => block.checks.push((node.span.range.start, Standing::at(self.definitions.let_count))),
+                "let" => block.wrong_let = block.wrong_let.take().or(self.declare(node)),
+                "include" => self.include(node)?,
+                "kernel" => define(&mut self.definitions.kernels, node)?,
+                "steps" => define(&mut self.definitions.steps, node)?,
+                "target" => self.definitions.table = Arc::new(self.definitions.table().with(node)?).into(),
+                _ if Choice::is_branch(node) => match choice.takes(node, &self.scope()) {
+                    Ok(true) if node.holds_checks() => block.checks.extend(self.block(node.children())?),
+                    // With no check in it, it chooses settings for the checks around it.
+                    Ok(true) => self.read(node.children(), block)?,
+                    Ok(false) => self.pass_over(node.children(), &ruled_out(node, &self.scope()), false, block),
+                    Err(Stop::Skip(reason)) => self.pass_over(node.children(), &reason, self.device.is_some(), block),
+                    Err(stop) => return Err(stop),
+                },
+                _ => block.settings.push(node),
+            }
+        }
+        Ok(())
+    }
+
+    /// Skips the checks of a branch that is not taken. Where that could not be decided, so are those that use its names.
+    fn pass_over(&mut self, nodes: &[Node], reason: &str, is_undecided: bool, block: &mut Block<'_>) {
+        for node in nodes {
+            match node.name.as_str() {
+                "check" => {
+                    let standing = Standing { skip: Some(reason.to_owned()), ..Standing::at(0) };
+                    block.checks.push((node.span.range.start, standing));
+                }
+                "include" => self.definitions.lacks_include = true,
+                "let" if is_undecided => self.name(node, Err(Stop::Skip(reason.to_owned())), false),
+                "kernel" | "steps" if is_undecided => {
+                    self.definitions.undecided.insert(node.args[0].text().to_owned(), reason.to_owned());
+                }
+                _ if Choice::is_branch(node) => self.pass_over(node.children(), reason, is_undecided, block),
+                _ => {}
+            }
+        }
+    }
+
+    /// Gives back what is wrong with the `let`, if anything.
+    fn declare(&mut self, node: &Node) -> Option<Stop> {
+        let before = self.seen.device_values.replace(false);
+        let scope = self.scope();
+        let value = scope.constant(scope.overridden(node.args[0].text(), &node.args[1]));
+        let wrong = value.as_ref().err().filter(|stop| !matches!(stop, Stop::Skip(_))).cloned();
+        let depends_on_device = self.seen.device_values.get();
+        self.seen.device_values.set(before || depends_on_device);
+        self.name(node, value, depends_on_device);
+        wrong
+    }
+
+    fn name(&mut self, node: &Node, value: Planning<Value>, depends_on_device: bool) {
+        let known = Let { order: self.definitions.let_count, value, depends_on_device };
+        self.definitions.lets.entry(node.args[0].text().to_owned()).or_default().0.push(known);
+        self.definitions.let_count += 1;
+    }
+
+    fn include(&mut self, node: &Node) -> Planning {
+        let path = &node.args[0];
+        let location = self.scope().path(path)?;
+        let identity = library::identity(&location);
+        if self.including.contains(&identity) {
+            return Err(Problem::at(&path.span, format!("`{location}` includes itself by way of this line"))
+                .help("move what both files need into a third")
+                .into());
+        }
+        if self.including.len() > DEEPEST_INCLUDE {
+            return Err(Problem::at(&path.span, format!("includes are nested past the limit of {DEEPEST_INCLUDE}"))
+                .help("include the file from further up")
+                .into());
+        }
+        if self.included.insert(identity.clone()) {
+            let nodes = library::nodes(&location, &path.span)?;
+            self.including.push(identity);
+            self.block(&nodes)?;
+            self.including.pop();
+            self.definitions.included.push(nodes);
+        }
+        Ok(())
+    }
+
+    /// False where a guard rules the whole block out.
+    fn apply_settings(&self, nodes: &[&Node], checks: &mut [(usize, Standing)]) -> Planning<bool> {
+        let scope = self.scope();
+        let mut outer = Standing::at(0);
+        let settings = |name: &'static str| nodes.iter().filter(move |node| node.name == name);
+        let mut settle = || -> Planning {
+            for guard in settings("if") {
+                if !scope.truth(&guard.args[0])? {
+                    return Err(Stop::Skip(ruled_out(guard, &scope)));
+                }
+            }
+            for node in settings("timeout") {
+                outer.timeout = Some(scope.positive(&node.args[0], "this timeout")?);
+            }
+            for node in settings("xfail") {
+                outer.xfails.extend(Xfail::of(node, &scope)?);
+            }
+            Ok(())
+        };
+        match settle() {
+            Err(Stop::Skip(reason)) => outer.skip = Some(reason),
+            other => other?,
+        }
+        for (_, standing) in checks {
+            standing.skip = outer.skip.clone().or(standing.skip.take());
+            standing.timeout = standing.timeout.or(outer.timeout);
+            standing.xfails.extend(outer.xfails.iter().cloned());
+        }
+        Ok(outer.skip.is_none())
+    }
+}
+
+/// A file may replace what it includes, but not what it has itself defined.
+fn define(known: &mut HashMap<String, Node>, node: &Node) -> Planning {
+    let name = &node.args[0];
+    match known.insert(name.text().to_owned(), node.clone()) {
+        Some(earlier) if Arc::ptr_eq(&earlier.span.file, &node.span.file) => {
+            Err(Problem::at(&name.span, format!("`{} {}` is defined twice in this file", node.name, name.text()))
+                .help("rename one of them")
+                .into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Collects the names that are declared under a guard. The checks among the nodes are passed over.
+pub(super) fn guarded_names<'a>(nodes: &'a [Node], is_guarded: bool, names: &mut Vec<&'a str>) {
+    for node in nodes.iter().filter(|node| node.name != "check") {
+        if is_guarded && matches!(node.name.as_str(), "let" | "buffer" | "stream" | "kernel" | "steps") {
+            names.push(node.args[0].text());
+        }
+        guarded_names(node.children(), is_guarded || Choice::is_branch(node), names);
+    }
+}

@@ -1,0 +1,28 @@
+//! From a trial and a device's description to the steps that a worker runs. No device is needed.
+
+mod blocks;
+mod buffers;
+mod builtin;
+mod check;
+mod choice;
+mod compute;
+mod data;
+mod environment;
+mod expect;
+mod file;
+mod launch;
+pub(crate) mod model;
+mod planner;
+mod prepared;
+mod scope;
+mod show;
+#[cfg(test)]
+mod tests;
+mod unused;
+mod validate;
+
+pub(crate) use builtin::SIGNATURES;
+pub(crate) use planner::{Planned, Planner, Settings, included_files, list_values};
+pub(crate) use prepared::{Prepared, Xfail};
+pub(crate) use show::describe_steps;
+pub(crate) use validate::{Validation, validate};

@@ -1,0 +1,132 @@
+//! Plans trials for one device, working out each file's top level once.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use gpuspec_backends::DeviceInfo;
+
+use super::check::{self};
+use super::file::Definitions;
+use super::prepared::Prepared;
+use super::scope::{Scope, Seen};
+use crate::expr::{Context, Stop, Value};
+use crate::spec::{Entry, Node, Problem};
+use crate::suite::{SpecFile, Trial};
+use crate::target::Table;
+
+/// The values of `--set`.
+pub(crate) type Overrides = HashMap<String, Entry>;
+
+/// What the command line adds to a spec.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub seed: u64,
+    pub overrides: Overrides,
+    pub timeout: Option<f64>,
+    pub bench: bool,
+}
+
+pub(crate) enum Planned {
+    Run(Box<Prepared>),
+    Skip(String),
+    /// `is_certain` is false where the error may come from a value or a guard that differs on another device.
+    Wrong {
+        problem: Problem,
+        is_certain: bool,
+    },
+}
+
+/// A file's top level, with what it asked of the device.
+struct File {
+    definitions: Result<Definitions, Stop>,
+    words: BTreeSet<String>,
+    used_device_values: bool,
+}
+
+pub(crate) struct Planner {
+    pub device: DeviceInfo,
+    settings: Arc<Settings>,
+    files: HashMap<usize, File>,
+    /// What has been met so far that only merits a warning.
+    pub warnings: Vec<Problem>,
+    /// The guard words that the last trial asked about.
+    pub(super) words: BTreeSet<String>,
+    /// The last trial read a `device.` field.
+    pub(super) used_device_values: bool,
+}
+
+impl Planner {
+    pub fn new(device: DeviceInfo, settings: Arc<Settings>) -> Planner {
+        Planner {
+            device,
+            settings,
+            files: HashMap::new(),
+            warnings: Vec::new(),
+            words: BTreeSet::new(),
+            used_device_values: false,
+        }
+    }
+
+    /// The targets that a trial which has been planned could see.
+    pub(super) fn table(&self, trial: &Trial) -> Arc<Table> {
+        self.files[&trial.file.id].definitions.as_ref().map_or_else(|_| Table::builtin(), |it| it.table().clone())
+    }
+
+    pub fn plan(&mut self, trial: &Trial) -> Planned {
+        let seen = Seen::default();
+        let file = self.files.entry(trial.file.id).or_insert_with(|| File {
+            definitions: Definitions::of(&trial.file, Some(&self.device), &self.settings, &seen),
+            words: seen.words.take(),
+            used_device_values: seen.device_values.take(),
+        });
+        let planned = match &file.definitions {
+            Ok(definitions) => check::plan(trial, definitions, &self.device, &self.settings, &seen),
+            Err(stop) => {
+                seen.device_values.set(file.used_device_values);
+                Err(stop.clone())
+            }
+        };
+        self.used_device_values = seen.device_values.get();
+        self.words = seen.words.take();
+        self.words.extend(file.words.iter().cloned());
+        for warning in seen.warnings.take() {
+            let place =
+                |problem: &Problem| problem.span.as_ref().map(|span| (Arc::as_ptr(&span.file), span.range.clone()));
+            if !self.warnings.iter().rev().take(100).any(|known| place(known) == place(&warning)) {
+                self.warnings.push(warning);
+            }
+        }
+        match planned {
+            Ok(prepared) => Planned::Run(Box::new(prepared)),
+            Err(Stop::Skip(reason)) => Planned::Skip(reason),
+            Err(Stop::NotDeclaredHere(problem)) => Planned::Wrong { problem, is_certain: false },
+            Err(Stop::NoSuchName(problem)) => Planned::Wrong { problem, is_certain: true },
+            Err(Stop::Wrong(problem)) => Planned::Wrong { problem, is_certain: !self.used_device_values },
+        }
+    }
+}
+
+/// The files that this one includes whatever the device.
+pub(crate) fn included_files(file: &SpecFile, settings: &Settings) -> Vec<Arc<Vec<Node>>> {
+    Definitions::of(file, None, settings, &Seen::default()).map(|definitions| definitions.included).unwrap_or_default()
+}
+
+/// For each entry that is a list, as `targets('gfx*')` is, the names in it. No device is asked, so they are the same everywhere.
+pub(crate) fn list_values(
+    file: &SpecFile,
+    entries: &[&Entry],
+    settings: &Settings,
+) -> Result<Vec<Option<Vec<String>>>, Problem> {
+    let seen = Seen::default();
+    let definitions = match Definitions::of(file, None, settings, &seen) {
+        Ok(definitions) => definitions,
+        Err(Stop::Skip(_)) => Definitions::default(),
+        Err(Stop::Wrong(problem) | Stop::NotDeclaredHere(problem) | Stop::NoSuchName(problem)) => return Err(problem),
+    };
+    let scope = Scope::new(&definitions, None, settings, &seen);
+    let names = |entry: &&Entry| match scope.resolver(entry, Context::Single).value() {
+        Ok(Value::List(values)) => Some(values.iter().filter_map(Value::as_text).map(str::to_owned).collect()),
+        _ => None,
+    };
+    Ok(entries.iter().map(names).collect())
+}

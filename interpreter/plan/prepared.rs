@@ -1,0 +1,70 @@
+//! What planning gives the runner, and the settings that go into it.
+
+use super::model::Plan;
+use super::scope::{Planning, Scope};
+use crate::report::model::Kind;
+use crate::spec::{Entry, Node, Span};
+use gpuspec_backends::source::Source;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A plan, with what the runner needs to run it and to explain its outcome.
+pub(crate) struct Prepared {
+    pub plan: Plan,
+    /// Where each step stands.
+    pub places: Vec<Span>,
+    pub kernels: Vec<Kernel>,
+    pub timeout: Duration,
+    pub xfails: Vec<Xfail>,
+    /// Nothing that it checks comes from the device's work.
+    pub host_only: bool,
+}
+
+/// A source kernel, as one or more launches need it.
+pub(crate) struct Kernel {
+    pub name: String,
+    pub source: Arc<Source>,
+    /// The entry that holds the source; for a file, one that spans the whole file.
+    pub origin: Entry,
+    /// The arguments of its first launch.
+    pub arguments: Vec<Span>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Xfail {
+    pub reason: String,
+    pub kind: Option<Kind>,
+    pub span: Span,
+}
+
+impl Xfail {
+    /// `None` where its condition does not hold.
+    pub(super) fn of(node: &Node, scope: &Scope<'_>) -> Planning<Option<Xfail>> {
+        let holds = node.args.first().map_or(Ok(true), |condition| scope.truth(condition))?;
+        Ok(holds.then(|| Xfail {
+            reason: node.prop("reason").map_or("marked `xfail`", Entry::text).to_owned(),
+            kind: node.prop("kind").and_then(kind_named),
+            span: node.span.clone(),
+        }))
+    }
+}
+
+pub(super) fn kind_named(entry: &Entry) -> Option<Kind> {
+    Kind::ALL.into_iter().find(|kind| kind.name() == entry.text())
+}
+
+/// What a check gets from the file and the blocks around it.
+#[derive(Clone)]
+pub(super) struct Standing {
+    /// How many of the file's lets stand before it.
+    pub order: usize,
+    pub skip: Option<String>,
+    pub timeout: Option<f64>,
+    pub xfails: Vec<Xfail>,
+}
+
+impl Standing {
+    pub fn at(order: usize) -> Standing {
+        Standing { order, skip: None, timeout: None, xfails: Vec::new() }
+    }
+}

@@ -1,0 +1,221 @@
+//! The names in force at one point of a spec, and entries read as what their step needs.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+
+use gpuspec_backends::{DeviceInfo, Elem};
+
+use super::file::Definitions;
+use super::model::Part;
+use super::planner::Settings;
+use crate::expr::{
+    Context, Conversion, Environment, Input, Layout, Number, Numeric, Resolver, Sort, Stop, Term, Tree, Value, View,
+    misfit,
+};
+use crate::spec::{Entry, Location, Node, Problem};
+
+pub(super) type Planning<T = ()> = Result<T, Stop>;
+
+/// What planning has noticed on its way.
+#[derive(Default)]
+pub(super) struct Seen {
+    pub words: RefCell<BTreeSet<String>>,
+    pub warnings: RefCell<Vec<Problem>>,
+    pub device_values: Cell<bool>,
+}
+
+impl Seen {
+    /// Notes that the plan may differ on a device for which one of these words does.
+    pub fn ask<const N: usize>(&self, words: [&str; N]) {
+        self.words.borrow_mut().extend(words.map(str::to_owned));
+    }
+}
+
+pub(super) struct Scope<'a> {
+    pub definitions: &'a Definitions,
+    /// Absent while trials are only being listed.
+    device: Option<&'a DeviceInfo>,
+    pub settings: &'a Settings,
+    pub seen: &'a Seen,
+    /// The check, and how many of the file's lets stand before it.
+    pub check: Option<(&'a Node, usize)>,
+    /// The check's names, then those of each `do` that is under way.
+    pub frames: Vec<HashMap<String, Value>>,
+    pub layouts: Vec<Layout>,
+    pub key: u64,
+    /// Keeps one step's random numbers apart from another's, whatever guards stand between them.
+    pub step_key: u64,
+    pub draws: RefCell<HashMap<u64, u64>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(
+        definitions: &'a Definitions,
+        device: Option<&'a DeviceInfo>,
+        settings: &'a Settings,
+        seen: &'a Seen,
+    ) -> Scope<'a> {
+        Scope {
+            definitions,
+            device,
+            settings,
+            seen,
+            check: None,
+            frames: vec![HashMap::new()],
+            layouts: Vec::new(),
+            key: settings.seed,
+            step_key: 0,
+            draws: RefCell::default(),
+        }
+    }
+
+    pub fn device(&self) -> Planning<&'a DeviceInfo> {
+        self.device.ok_or_else(|| Stop::Skip("there is no device".to_owned()))
+    }
+
+    /// The device in words that are the same on every machine of its kind.
+    pub fn device_words(&self) -> String {
+        let words = self.device.into_iter().flat_map(|device| [device.id.backend.name(), &device.api, &device.arch]);
+        words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn resolver<'b>(&'b self, entry: &'b Entry, context: Context<'b>) -> Resolver<'b> {
+        Resolver::new(self, entry, context)
+    }
+
+    /// The entry of a `let`, unless `--set` replaces it.
+    pub fn overridden<'b>(&'b self, name: &str, entry: &'b Entry) -> &'b Entry {
+        self.settings.overrides.get(name).unwrap_or(entry)
+    }
+
+    /// A value that a name can stand for: a number is worked out now, and keeps the type that it was converted to.
+    pub fn constant(&self, entry: &Entry) -> Planning<Value> {
+        let mut resolver = self.resolver(entry, Context::Single);
+        let Numeric { tree, drops_fraction } = match resolver.value()? {
+            Value::Number(numeric) => numeric,
+            other => return Ok(other),
+        };
+        let worked_out = |tree: &Tree| -> Planning<Tree> {
+            Ok(Tree { sort: tree.sort, ..Tree::number(resolver.to_constant(tree, &entry.span)?) })
+        };
+        let value = worked_out(&tree)?;
+        let tree = match tree.term {
+            // By way of its bits, a NaN keeps its payload.
+            Term::Convert(Conversion::FromBits, elem) => {
+                worked_out(&tree.operands[0])?.convert(Conversion::FromBits, elem)
+            }
+            Term::Convert(Conversion::Bits, elem) => value.convert(Conversion::Cast, elem.unsigned()),
+            Term::Convert(_, elem) => value.convert(Conversion::Cast, elem),
+            _ => value,
+        };
+        Ok(Value::Number(Numeric { tree, drops_fraction }))
+    }
+
+    pub fn numeric(&self, entry: &Entry, context: Context<'_>) -> Planning<Numeric> {
+        let mut resolver = self.resolver(entry, context);
+        let value = resolver.value()?;
+        resolver.to_numeric(value, &entry.span)
+    }
+
+    pub fn condition(&self, entry: &Entry, context: Context<'_>) -> Planning<Tree> {
+        let mut resolver = self.resolver(entry, context);
+        let value = resolver.value()?;
+        resolver.to_condition(value, &entry.span)
+    }
+
+    pub fn number_of(&self, tree: &Tree, entry: &Entry) -> Planning<Number> {
+        self.resolver(entry, Context::Single).to_constant(tree, &entry.span)
+    }
+
+    pub fn truth(&self, entry: &Entry) -> Planning<bool> {
+        Ok(self.number_of(&self.condition(entry, Context::Single)?, entry)? != Number::Integer(0))
+    }
+
+    /// A finite number above zero.
+    pub fn positive(&self, entry: &Entry, what: &str) -> Planning<f64> {
+        let value = self.number_of(&self.numeric(entry, Context::Single)?.tree, entry)?.to_f64();
+        if value > 0.0 && value.is_finite() {
+            return Ok(value);
+        }
+        Err(Problem::at(&entry.span, format!("{what} is {value}")).help("it must be a finite number above zero").into())
+    }
+
+    pub fn count(&self, entry: &Entry, what: &str, range: std::ops::RangeInclusive<u64>) -> Planning<u64> {
+        self.count_of(self.resolver(entry, Context::Single).value()?, entry, what, range)
+    }
+
+    pub fn count_of(
+        &self,
+        value: Value,
+        entry: &Entry,
+        what: &str,
+        range: std::ops::RangeInclusive<u64>,
+    ) -> Planning<u64> {
+        let tree = self.resolver(entry, Context::Single).to_numeric(value, &entry.span)?.tree;
+        if tree.sort == Sort::Bool {
+            return Err(misfit(&entry.span, "a number", &tree.into()).into());
+        }
+        let number = self.number_of(&tree, entry)?;
+        number.whole().and_then(|whole| u64::try_from(whole).ok()).filter(|count| range.contains(count)).ok_or_else(
+            || {
+                let upper = if *range.end() < u64::MAX { format!(" to {}", range.end()) } else { " on".to_owned() };
+                Problem::at(&entry.span, format!("{what} cannot be {number}"))
+                    .help(format!("it must be a whole number from {}{upper}", range.start()))
+                    .into()
+            },
+        )
+    }
+
+    pub fn elem(&self, entry: &Entry) -> Planning<Elem> {
+        match self.resolver(entry, Context::Single).value()? {
+            Value::Type(elem) => Ok(elem),
+            other => {
+                Err(misfit(&entry.span, "a type", &other).help("a type is one such as `f32`, `i32` or `u8`").into())
+            }
+        }
+    }
+
+    pub fn part(&self, entry: &Entry) -> Planning<Part> {
+        match self.resolver(entry, Context::Single).value()? {
+            Value::Buffer(Input { buffer, view: View::Given }) => Ok(Part::whole(buffer, &self.layouts)),
+            Value::Part(buffer, range) => Ok(Part { buffer, range }),
+            other => Err(misfit(&entry.span, "the name of a buffer", &other)
+                .help("name a buffer, as `x`, or a part of one, as \"x[4..68]\"")
+                .into()),
+        }
+    }
+
+    pub fn stream(&self, entry: Option<&Entry>) -> Planning<Option<usize>> {
+        let stream = |entry| match self.resolver(entry, Context::Single).value()? {
+            Value::Stream(stream) => Ok(stream),
+            other => Err(misfit(&entry.span, "a stream", &other).help("declare one with `stream NAME`").into()),
+        };
+        entry.map(stream).transpose()
+    }
+
+    /// The file that a path names, with each `{name}` filled in.
+    pub fn path(&self, entry: &Entry) -> Planning<Location> {
+        let mut path = String::new();
+        let mut rest = entry.text();
+        while let Some((before, (name, after))) =
+            rest.split_once('{').and_then(|(before, after)| Some((before, after.split_once('}')?)))
+        {
+            let unknown = || {
+                Problem::at(&entry.span, format!("`{{{name}}}` in this path is no `let` or parameter"))
+                    .help("declare it first")
+                    .suggest(name, self.own_names())
+            };
+            let text = match self.declared(name).ok_or_else(unknown)?? {
+                Value::Number(numeric) => self.number_of(&numeric.tree, entry)?.to_string(),
+                value => value.as_text().ok_or_else(|| misfit(&entry.span, "text", &value))?.to_owned(),
+            };
+            path.extend([before, &text]);
+            rest = after;
+        }
+        Ok(entry.span.file.location.sibling(&(path + rest)))
+    }
+
+    pub fn own_names(&self) -> impl Iterator<Item = &str> {
+        self.frames.iter().flat_map(HashMap::keys).chain(self.definitions.lets.keys()).map(String::as_str)
+    }
+}

@@ -1,0 +1,228 @@
+//! Every error that a well-formed spec can have. Each line of a table has one.
+
+use crate::run::PlanOptions;
+use crate::spec::Problem;
+use crate::suite::{Doubt, Sample, Selection};
+
+const PRELUDE: &str = "buffer x f32 2 3 fill=1; buffer n i32 4 fill=1; buffer empty f32 2 3";
+
+const KERNELS: &str = r##"kernel k { cpp #"__global__ void k() {}"#; }
+kernel w { wgsl #"@group(0) @binding(0) var<storage, read_write> x: array<f32>; @compute @workgroup_size(8) fn w() { x[0] = 1; }"#; }
+steps again { do again; }; steps own_x { buffer x u8 1; }"##;
+
+const EXPRESSIONS: &str = r#"
+assert "1 +"
+assert "widht > 1"
+assert "q"
+assert "x > 0"
+assert "1 + f32 > 0"
+assert "'text'"
+assert 1
+let first "got(x)[0]"
+let big "sum(k in 0..1e9, k)"
+let zero "1 / 0"
+let back "1 << -1"
+let huge "1 << 127"
+let total "sum(k in 0..9, 1 << 126)"
+let least "min(k in 0..0, k)"
+let none "i32(nan)"
+let wide "from_bits(f16, 0x10000)"
+let where i
+write x i2
+write x "x[0, 0, 0]"
+write x "x[0.5]"
+write x "x[i + 1]"
+write x "x[0, 3]"
+write x n
+write x "i / 2"
+expect x that="got(x) >= 1 / 2"
+write n "1 << 31"
+write x "uniform(1, 1)"
+write x "pi[0]"
+write "got(x)[0..2]" 1
+write "x[4..7]" 1
+write "x[4..4]" 1
+assert "device.driver > 550"
+assert "device.driver > 'latest'"
+assert "device.arch > 'sm_80'"
+assert "device.wavesize > 1"
+assert "sum(x) > 0"
+assert "pi(2) > 0"
+assert "pow(2) > 0"
+assert "len(3) > 0"
+assert "sizeof(3) > 0"
+assert "len(targets(3)) > 0"
+assert "pi.name == 'x'"
+assert "target('gfx9000x').has('xnack')"
+assert "target('gfx942').lacks('xnack')"
+assert "target('gfx942').has('nonsense')"
+write n "div_ceil(div_ceil(div_ceil(div_ceil(div_ceil(div_ceil(i, 2), 2), 2), 2), 2), 2)"
+compute x "saturate(f16, saturate(f16, saturate(f16, saturate(f16, saturate(f16, saturate(f16, x))))))"
+compute x "reference(x)"
+compute x "uniform(0, x)"
+compute n "1 << 40"
+"#;
+
+const STEPS: &str = r#"
+buffer x f32 1
+do own_x
+buffer y 3 3
+buffer y f32 0
+buffer y f32 #true
+buffer y f32 bytes=7
+buffer y f32 "1 << 40" "1 << 40"
+buffer y f32 3 { values 1 2; }
+buffer y f32 { bits 1.5; }
+buffer y f32 file="absent.npy"
+buffer y f32 file="spec.kdl"
+buffer y f32 file="{nme}.npy"
+buffer y f32 file="{x}.npy"
+buffer y f32 file="ints.npy"
+buffer y i32 3 file="ints.npy"
+buffer y f32 file="empty.npy"
+buffer y u8 "1 MiB"; repeat 300 { write y file="large.npy"; }
+write 3 1
+write x 1 stream=n
+memset x 256
+copy x n
+copy "x[0..3]" "x[2..5]"
+compute x "x[0]"
+compute x 1 grid="1, 1, 1, 1"
+compute x 1 block=0
+repeat 0 { sync; }
+repeat 100000 { sync; }
+repeat 20000 { write x "i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i"; }
+do agian
+do again
+timeout 0
+sync fails=fault
+if cuda { let m 1; }; if "!cuda"; assert "m == 1"
+if gfx943
+bench { bench { memset x 0; }; }
+bench bytes=1 flops=1 at-least=1 { memset x 0; }
+bench { memset x 0 fails=launch; }
+bench { sync; }
+expect empty empty
+expect empty "reference(empty)"
+memset "empty[0..1]" 0; expect empty empty
+expect x "got(x)"
+launch k x grid=1 block=1; expect x "reference(x)"
+expect x that="x > 0"
+expect x 1 abs=-1
+expect x 1 abs="1.0 + x[6]"
+expect x 1 outliers=6
+expect x 1 sample=1
+expect x 1 abs=1 on=device
+expect x x on=device
+"#;
+
+const LAUNCHES: &str = r#"
+launch matmull x x empty
+launch iota x axis=1
+launch iota x { define N=1; }
+launch iota x n
+launch iota n start=0.5
+launch add x n empty
+launch softmax n n
+launch softmax x x
+launch matmul x x empty
+launch sum x empty
+launch attention x empty
+launch k x axis=1 grid=1 block=1
+launch k x 3 grid=1 block=1
+launch k x (f3)3 grid=1 block=1
+launch k x block=1
+launch k x grid=1
+launch k x grid=1 block=1 { define N=x; }
+launch k x grid=1 block=1 { options "-DA='b"; }
+launch w x grid=1 shared=4
+launch w x grid=1 block=4
+launch w x x grid=1
+"#;
+
+const FILES: &str = r#"
+check c { buffer x u8 1 fill=1; }
+check c { assert cpu; }; check c { assert cpu; }
+check c { each n 1 1; assert cpu; }
+check c { each n 1; cases { a n=2; }; assert cpu; }
+check c { each chip "targets('zzz*')"; assert cpu; }
+check c { each a "targets('*')"; each b "targets('*')"; each c "targets('*')"; each d 1 2 3; assert cpu; }
+steps s { sync; }; steps s { sync; }; check c { assert cpu; }
+kernel k { cpp file="absent.cu"; }; check c { launch k grid=1 block=1 fails=fault; }
+include "absent.kdl"; check c { assert cpu; }
+include "back.kdl"; check c { assert cpu; }
+include "deep/0.kdl"; check c { assert cpu; }
+"#;
+
+fn shown(sample: &Sample, problems: &[Problem]) -> String {
+    let text = sample.render(problems);
+    assert!(text.matches("  help: ").count() == 1, "{text}");
+    text
+}
+
+fn checked(spec: &str) -> String {
+    let mut sample = Sample::new(spec);
+    if spec.contains(".npy") {
+        sample = (sample.array("ints.npy", "<i4", "(1, 2)", &[0; 8]).array("empty.npy", "<f4", "(0,)", &[])).array(
+            "large.npy",
+            "|u1",
+            "(1048576,)",
+            &vec![0; 1 << 20],
+        );
+    }
+    if spec.contains("include") {
+        let link = |sample: Sample, k| sample.file(&format!("deep/{k}.kdl"), format!("include \"{}.kdl\"", k + 1));
+        sample = (0..40).fold(sample.file("back.kdl", "include \"spec.kdl\""), link);
+    }
+    let problems = sample.problems(Doubt::Refuse);
+    assert!(!problems.is_empty(), "{spec}");
+    shown(&sample, &problems)
+}
+
+fn snapshot(name: &str, text: &str) {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots/diagnostics");
+    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text);
+    });
+}
+
+#[test]
+fn errors_in_a_check() {
+    for (name, table) in [("expressions", EXPRESSIONS), ("steps", STEPS), ("launches", LAUNCHES)] {
+        let one = |line: &str| checked(&format!("{KERNELS}\ncheck c {{ {PRELUDE}\n{line}\nexpect n 1\n}}"));
+        snapshot(name, &table.trim().lines().map(one).collect::<String>());
+    }
+}
+
+#[test]
+fn errors_in_a_suite() {
+    let mut text: String = FILES.trim().lines().map(checked).collect();
+    text += &checked(&format!("check {} {{ assert cpu; }}", "c".repeat(1000)));
+    let chain: String = (0..70).map(|k| format!("steps s{k} {{ do s{}; }}\n", k + 1)).collect();
+    text += &checked(&(chain + "check c { do s0; }"));
+
+    let spec = "check c { let size 1; assert cpu; }";
+    let mut sample = Sample::new(spec).file("other/spec.kdl", spec).file("bare/notes.txt", "");
+    for paths in [["spec.kdl", "absent"], ["spec.kdl", "bare"], ["spec.kdl", "other"]] {
+        text += &shown(&sample, &sample.gather(&paths, &Selection::default()).err().unwrap());
+    }
+    sample.settings = PlanOptions { set: vec![("sise".into(), "2".into())], ..PlanOptions::default() }.settings();
+    text += &shown(&sample, &sample.problems(Doubt::Refuse));
+    snapshot("suites", &text);
+}
+
+#[test]
+fn an_argument_that_the_steps_never_use_gets_a_warning() {
+    let spec = |steps: &str, call: &str| format!("let size 4; {steps}\ncheck c {{ repeat 2 {{ do s {call}; }}; }}");
+    let sized = "steps s { buffer x u8 size fill=1; expect x 1; }";
+    snapshot("unused-arguments", &["sise=8", "colour=1"].map(|call| checked(&spec(sized, call))).concat());
+    for steps in [
+        sized,
+        r#"steps s { assert cpu; if gfx942 { assert "2*size>1"; }; }"#,
+        "steps inner { assert \"size > 1\"; }; steps s { do inner; }",
+        "if cpu { steps s { assert cpu; }; }; else { steps s { assert \"size > 1\"; }; }",
+    ] {
+        let sample = Sample::new(&spec(steps, "size=8"));
+        assert_eq!(sample.render(&sample.problems(Doubt::Refuse)), "", "{steps}");
+    }
+}

@@ -1,0 +1,134 @@
+//! An earlier report, whose failures are expected.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use super::model::{Change, ChangeKind, Changes, DeviceRecord, Kind, Report, Status, TrialResult};
+use super::text::harmless;
+use super::{json, merge};
+
+#[derive(Debug)]
+pub(crate) struct Baseline {
+    file: String,
+    devices: Vec<DeviceRecord>,
+    /// For each trial, the latest result on each device.
+    trials: BTreeMap<String, Vec<Past>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Past {
+    device: usize,
+    status: Status,
+    kind: Option<Kind>,
+}
+
+impl Past {
+    /// An expected failure counts, so that each night's report can be the next night's baseline.
+    fn failed(self) -> bool {
+        self.status.is_failure() || self.status == Status::Xfailed
+    }
+}
+
+impl Baseline {
+    pub fn load(path: &Path) -> Result<Baseline, String> {
+        let report = json::load(path).map_err(|problem| format!("the baseline {problem}"))?;
+        let file = path.display().to_string();
+        if !report.complete && report.results.iter().all(|result| result.status == Status::NotRun) {
+            return Err(harmless(&format!(
+                "the baseline {file} is of a run that finished no check. Use an earlier one"
+            )));
+        }
+        Ok(Baseline::new(file, report))
+    }
+
+    pub(super) fn new(file: String, report: Report) -> Baseline {
+        let mut baseline = Baseline { file, devices: Vec::new(), trials: BTreeMap::new() };
+        for run in merge::split(report) {
+            for record in &run.devices {
+                let same = |known: &DeviceRecord| known.is_like(record) && closeness(known, record) == (true, true);
+                let device = baseline.devices.iter().position(same).unwrap_or_else(|| {
+                    baseline.devices.push(record.clone());
+                    baseline.devices.len() - 1
+                });
+                for result in run.results_on(record) {
+                    let pasts = baseline.trials.entry(result.name.clone()).or_default();
+                    pasts.retain(|past| past.device != device);
+                    pasts.push(Past { device, status: result.status, kind: result.kind });
+                }
+            }
+        }
+        baseline
+    }
+
+    /// Makes a failure expected if the baseline has it too.
+    pub fn judge(&self, result: &mut TrialResult, device: &DeviceRecord) {
+        if !result.status.is_failure() || result.kind == Some(Kind::Spec) {
+            return;
+        }
+        // One bad card in the baseline must not excuse its siblings, so equally close devices have to agree.
+        let pasts = self.closest(&result.name, device);
+        if !pasts.is_empty() && pasts.iter().all(|past| past.failed() && past.kind == result.kind) {
+            result.status = Status::Xfailed;
+            result.expected = Some("it fails in the baseline too".to_owned());
+        }
+    }
+
+    pub(super) fn judge_all(&self, report: &mut Report) {
+        for device in &report.devices {
+            let results = report.results.iter_mut().filter(|result| result.device == device.id);
+            results.for_each(|result| self.judge(result, device));
+        }
+    }
+
+    /// Stores what changed in the judged report. `selected` tells whether a trial was this run's to run.
+    pub fn compare(&self, report: &mut Report, selected: &dyn Fn(&str) -> bool) {
+        let mut changes = Changes { baseline: self.file.clone(), ..Changes::default() };
+        for device in &report.devices {
+            if !self.devices.iter().any(|known| known.is_like(device)) {
+                changes.new_devices.push(device.id.clone());
+            }
+            let mut note = |change, name: &str, past: Option<Past>| {
+                let (was, was_kind) = (past.map(|past| past.status), past.and_then(|past| past.kind));
+                changes.trials.push(Change { change, name: name.to_owned(), device: device.id.clone(), was, was_kind });
+            };
+            // Where the closest devices disagree, a pass among them is what a failure departs from.
+            let past = |name: &str| self.closest(name, device).into_iter().min_by_key(|past| past.failed());
+            for result in report.results_on(device) {
+                let past = past(&result.name);
+                let change = match result.status {
+                    status if status.is_failure() => ChangeKind::NewFailure,
+                    Status::Passed if past.is_some_and(Past::failed) => ChangeKind::Fixed,
+                    Status::Skipped if past.is_some_and(|past| past.status.ran()) => ChangeKind::NewlySkipped,
+                    _ => continue,
+                };
+                note(change, &result.name, past);
+            }
+            let present: HashSet<&str> = report.results_on(device).map(|result| result.name.as_str()).collect();
+            for name in self.trials.keys().filter(|name| !present.contains(name.as_str()) && selected(name)) {
+                if let Some(past) = past(name) {
+                    note(ChangeKind::Missing, name, Some(past));
+                }
+            }
+        }
+        for known in &self.devices {
+            let here = report.devices.iter().any(|device| device.is_like(known) && closeness(known, device).0);
+            if !here && !changes.missing_devices.contains(&known.title()) {
+                changes.missing_devices.push(known.title());
+            }
+        }
+        report.changes = Some(changes);
+    }
+
+    /// The trial's results on the devices of this model that are closest to being this very one.
+    fn closest(&self, name: &str, device: &DeviceRecord) -> Vec<Past> {
+        let pasts =
+            self.trials.get(name).into_iter().flatten().filter(|past| self.devices[past.device].is_like(device));
+        let rank = |past: &Past| closeness(&self.devices[past.device], device);
+        let best = pasts.clone().map(rank).max();
+        pasts.filter(|past| Some(rank(past)) == best).copied().collect()
+    }
+}
+
+fn closeness(one: &DeviceRecord, other: &DeviceRecord) -> (bool, bool) {
+    (one.local_id() == other.local_id(), one.host == other.host)
+}

@@ -1,0 +1,89 @@
+//! What a report means to the shell.
+
+use super::model::{DeviceRecord, Kind, Report, Status};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success,
+    Failed,
+    Usage,
+    NothingTested,
+    Internal,
+    Interrupted,
+}
+
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Exit::Success => 0,
+            Exit::Failed => 1,
+            Exit::Usage => 2,
+            Exit::NothingTested => 3,
+            Exit::Internal => 4,
+            Exit::Interrupted => 130,
+        }
+    }
+}
+
+impl Report {
+    pub fn exit(&self) -> Exit {
+        let mut failures = self.results.iter().filter(|result| result.status.is_failure());
+        if !self.complete {
+            Exit::Interrupted
+        } else if failures.clone().any(|result| result.kind == Some(Kind::Spec)) {
+            Exit::Usage
+        } else if failures.next().is_some() {
+            Exit::Failed
+        } else if !self.untested().is_empty() {
+            Exit::NothingTested
+        } else {
+            Exit::Success
+        }
+    }
+
+    /// Why the run is no pass although no check need have failed. Every format shows these as errors.
+    pub(super) fn shortfalls(&self) -> Vec<String> {
+        match (self.complete, self.gaps.is_empty()) {
+            (false, true) => {
+                vec!["incomplete: the run was interrupted, killed or stopped by an error, or is still going".to_owned()]
+            }
+            (false, false) => self.gaps.iter().map(|gap| format!("incomplete: {gap}")).collect(),
+            (true, _) => self.untested(),
+        }
+    }
+
+    fn untested(&self) -> Vec<String> {
+        if self.devices.is_empty() {
+            return vec!["nothing was tested: no device was opened".to_owned()];
+        }
+        if self.results.is_empty() {
+            // With more shards than trials, some shards get none.
+            let spare_shard = self.shard.as_ref().is_some_and(|shard| shard.count > 1);
+            if !spare_shard {
+                return vec!["nothing was tested: no check was selected".to_owned()];
+            }
+            // A device gets its name when it starts.
+            let unopened = self.devices.iter().filter(|device| device.name.is_empty());
+            return unopened.map(|device| format!("nothing was tested on {}: it did not start", device.id)).collect();
+        }
+        self.devices.iter().filter_map(|device| self.untested_on(device)).collect()
+    }
+
+    fn untested_on(&self, device: &DeviceRecord) -> Option<String> {
+        let results = self.results_on(device);
+        let mut ran = results.clone().filter(|result| result.status.ran());
+        let not_run = results.clone().filter(|result| result.status == Status::NotRun).count();
+        let why = if not_run > 0 {
+            return Some(format!("{not_run} of {} checks did not run on {}", results.count(), device.id));
+        } else if results.clone().next().is_none() {
+            "it has no results"
+        } else if ran.clone().next().is_none() {
+            "every check was skipped"
+        } else if ran.all(|result| result.host_only) && results.clone().any(|result| !result.host_only) {
+            "every check that uses the device was skipped"
+        } else {
+            return None;
+        };
+        Some(format!("nothing was tested on {}: {why}", device.id))
+    }
+}

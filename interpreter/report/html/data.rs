@@ -1,0 +1,97 @@
+//! The report as the page's scripts want it: a row for each trial, and a small cell for each plain result.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Value, json};
+
+use crate::report::Exit;
+use crate::report::model::{Report, Status, TrialResult};
+use crate::report::text::{self, harmless, harmless_lines};
+
+/// The page's heading, and the class that colours it.
+pub(super) fn verdict(report: &Report) -> (&'static str, &'static str) {
+    match report.exit() {
+        Exit::Success if report.results.is_empty() => ("Empty shard", "warn"),
+        Exit::Success => ("Passed", "good"),
+        Exit::Interrupted => ("Incomplete", "bad"),
+        Exit::NothingTested => ("Not tested", "bad"),
+        Exit::Failed | Exit::Usage | Exit::Internal => ("Failed", "bad"),
+    }
+}
+
+pub(super) fn of(report: &Report) -> Value {
+    let mut reasons: HashMap<&str, usize> = HashMap::new();
+    // A name that comes twice on a device gets a second row, so that neither result hides the other.
+    let mut rows: BTreeMap<(&str, usize), Vec<Value>> = BTreeMap::new();
+    for (column, device) in report.devices.iter().enumerate() {
+        let mut seen: HashMap<&str, usize> = HashMap::new();
+        for result in report.results_on(device) {
+            let repeat = seen.entry(&result.name).and_modify(|count| *count += 1).or_default();
+            let row = rows.entry((&result.name, *repeat)).or_insert_with(|| vec![Value::Null; report.devices.len()]);
+            let next = reasons.len();
+            let reason = *reasons.entry(&result.message).or_insert(next);
+            let status = Status::ALL.iter().position(|status| *status == result.status);
+            row[column] = json!([status, (result.seconds * 1e6).round() as u64, reason, detail(result)]);
+        }
+    }
+    let mut reasons: Vec<(&str, usize)> = reasons.into_iter().collect();
+    reasons.sort_by_key(|(_, index)| *index);
+    let mut data = json!({
+        "gpuspec": report.gpuspec,
+        "started": report.started,
+        "seconds": report.seconds,
+        "shard": report.shard,
+        "runs": report.runs.len(),
+        "shortfalls": report.shortfalls(),
+        "noGpu": text::no_gpu(report),
+        "devices": report.devices,
+        "seeds": report.devices.iter().map(|device| report.seed_on(device).to_string()).collect::<Vec<_>>(),
+        "statuses": Status::ALL,
+        "messages": reasons.iter().map(|(reason, _)| reason).collect::<Vec<_>>(),
+        "changes": report.changes,
+    });
+    data["rows"] =
+        rows.into_iter().map(|((name, _), cells)| Value::from(vec![Value::from(name), cells.into()])).collect();
+    make_harmless(&mut data);
+    data
+}
+
+/// Whatever a result has beyond its status, time and message; null for most.
+fn detail(result: &TrialResult) -> Value {
+    let place = result.place.as_ref().map(|place| {
+        let place = place.bounded();
+        json!({ "file": harmless(&place.file), "line": place.line, "parts": place.parts() })
+    });
+    let benches: Vec<Value> = result
+        .benches
+        .iter()
+        .map(|bench| {
+            let rate = bench.flops_per_second.or(bench.bytes_per_second).unwrap_or(1.0 / bench.median);
+            json!({ "line": bench.line, "text": text::bench(bench), "rate": rate })
+        })
+        .collect();
+    let mut detail = json!({
+        "kind": result.kind,
+        "expected": result.expected,
+        "place": place,
+        "mismatch": result.mismatch,
+        "help": result.help,
+        "output": result.output,
+        "repeat": result.repeat.as_ref().filter(|_| result.status != Status::Passed && result.status.ran()),
+        "benches": benches,
+        "cached": result.cached_kernels.join(", "),
+        "hostOnly": result.host_only,
+    });
+    let fields = detail.as_object_mut().expect("it was just made as an object");
+    fields.retain(|_, value| !(value.is_null() || *value == "" || *value == false || *value == json!([])));
+    if fields.is_empty() { Value::Null } else { detail }
+}
+
+fn make_harmless(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = harmless_lines(text),
+        Value::Array(items) => items.iter_mut().for_each(make_harmless),
+        Value::Object(fields) => fields.values_mut().for_each(make_harmless),
+        _ => {}
+    }
+}

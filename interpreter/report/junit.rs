@@ -1,0 +1,91 @@
+//! JUnit XML: a suite for each device, and a case for each trial.
+
+use std::io;
+use std::time::Duration;
+
+use chrono::DateTime;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::model::{DeviceRecord, Report, Status, TrialResult};
+use super::text::{self, harmless, harmless_lines};
+
+pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
+    let mut junit = quick_junit::Report::new("gpuspec");
+    junit.set_time(duration(report.seconds));
+    junit.timestamp = DateTime::parse_from_rfc3339(&report.started).ok();
+    junit.add_test_suites(report.devices.iter().map(|device| suite(report, device)));
+    // A CI server sees only cases, so whatever else spoils the run has to be one.
+    let shortfalls = report.shortfalls();
+    if !shortfalls.is_empty() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_type(if report.complete { "untested" } else { "incomplete" });
+        status.set_message(harmless(&shortfalls.join("; ")));
+        let mut case = TestCase::new("the run is complete", status);
+        case.set_classname("gpuspec");
+        let mut suite = TestSuite::new("gpuspec");
+        suite.add_test_case(case);
+        junit.add_test_suite(suite);
+    }
+    junit.to_string().map(String::into_bytes).map_err(io::Error::other)
+}
+
+fn suite(report: &Report, device: &DeviceRecord) -> TestSuite {
+    let mut suite = TestSuite::new(harmless(&device.title()));
+    suite.set_time(duration(report.results_on(device).map(|result| result.seconds).sum()));
+    for (name, value) in [
+        ("backend", &device.backend),
+        ("arch", &device.arch),
+        ("hardware", &device.hardware.to_string()),
+        ("driver", &device.driver),
+        ("compiler", &device.compiler),
+        ("host", &device.host),
+        ("gpuspec", &report.gpuspec),
+        ("seed", &report.seed_on(device).to_string()),
+    ] {
+        suite.add_property((name, harmless(value).as_str()));
+    }
+    suite.add_test_cases(report.results_on(device).map(|result| case(result, device)));
+    suite
+}
+
+fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
+    let mut status = match result.status {
+        Status::Passed => TestCaseStatus::success(),
+        Status::Failed | Status::Xpassed | Status::Flaky => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Status::NotRun => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Status::Skipped | Status::Xfailed => TestCaseStatus::skipped(),
+    };
+    let kind = result.kind.filter(|_| result.status == Status::Failed);
+    status.set_type(kind.map_or(result.status.name(), |kind| kind.name()));
+    status.set_message(harmless(&match (&result.expected, result.status) {
+        (Some(expected), Status::Xfailed) => format!("failed as expected: {expected}"),
+        _ => result.message.clone(),
+    }));
+    if result.status.ran() && result.status != Status::Passed {
+        status.set_description(spaced(&text::failure(result, device, false)));
+    }
+    let mut case = TestCase::new(harmless(&result.name), status);
+    // Servers tell cases apart by class and name, and not by suite.
+    case.set_classname(harmless(&device.id)).set_time(duration(result.seconds));
+    if !result.output.is_empty() {
+        case.set_system_out(spaced(&harmless_lines(&result.output)));
+    }
+    for bench in &result.benches {
+        for (name, value, _) in bench.figures() {
+            case.add_property((format!("bench.{}.{name}", bench.line), value.to_string()));
+        }
+    }
+    if !result.cached_kernels.is_empty() {
+        case.add_property(("cached_kernels", harmless(&result.cached_kernels.join(", ")).as_str()));
+    }
+    case
+}
+
+/// quick-junit drops tabs along with escape sequences.
+fn spaced(text: &str) -> String {
+    text.replace('\t', "    ")
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}

@@ -1,0 +1,156 @@
+//! The reports of runs to one report.
+
+use std::collections::HashMap;
+
+use chrono::DateTime;
+
+use super::{columns, split};
+use crate::report::Baseline;
+use crate::report::model::{Change, Changes, FORMAT, Report, Run, TrialResult};
+
+pub(crate) struct Merged {
+    pub report: Report,
+    /// The runs that were given more than once, and count once.
+    pub duplicates: Vec<String>,
+}
+
+/// With a baseline, the results are judged against it, and its changes replace any that the reports had.
+pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged {
+    let (mut runs, mut duplicates) = (Vec::<Report>::new(), Vec::new());
+    for run in reports.into_iter().flat_map(split) {
+        match runs.iter().any(|known| is_same_run(known, &run)) {
+            true => duplicates.push(describe(&run)),
+            false => runs.push(run),
+        }
+    }
+    // The order of the files makes no difference.
+    runs.sort_by_cached_key(|run| (started(run), run.shard.as_ref().map(|shard| shard.index), hosts(run)));
+    if let Some(baseline) = baseline {
+        // Before the join, while each device is still on one machine.
+        runs.iter_mut().for_each(|run| baseline.judge_all(run));
+    }
+    let mut report = match runs.as_slice() {
+        [only] if only.shard.is_none() => only.clone(),
+        _ => join(&runs),
+    };
+    if let Some(baseline) = baseline {
+        baseline.compare(&mut report, &|_| true);
+    }
+    Merged { report, duplicates }
+}
+
+fn join(runs: &[Report]) -> Report {
+    let columns = columns::columns(runs);
+    let devices = columns::records(&columns);
+    let mut column_of: HashMap<(usize, &str), usize> = HashMap::new();
+    for (index, column) in columns.iter().enumerate() {
+        column_of.extend(column.members.iter().map(|member| ((member.position, member.device.id.as_str()), index)));
+    }
+    let new_id = |run: usize, id: &str| column_of.get(&(run, id)).map_or(id, |&index| &devices[index].id).to_owned();
+
+    let mut records = Vec::new();
+    let mut results = Vec::new();
+    let mut changes: Option<Changes> = None;
+    for (position, run) in runs.iter().enumerate() {
+        records.push(record(run, run.devices.iter().map(|device| new_id(position, &device.id)).collect()));
+        results.extend(run.results.iter().map(|result| (position, result)));
+        if let Some(own) = &run.changes {
+            add_changes(changes.get_or_insert_default(), own, |id| new_id(position, id));
+        }
+    }
+    if let Some(changes) = &mut changes {
+        changes.baseline = distinct(runs.iter().flat_map(|run| &run.changes).map(|own| own.baseline.as_str()));
+        changes.trials.sort_by(|a, b| (&a.device, &a.name).cmp(&(&b.device, &b.name)));
+    }
+    results.sort_by_key(|(run, result)| (column_of.get(&(*run, result.device.as_str())), &result.name));
+    for (position, (run, _)) in results.iter().enumerate() {
+        records[*run].results.push(position);
+    }
+    let results = results
+        .into_iter()
+        .map(|(run, result)| TrialResult { device: new_id(run, &result.device), ..result.clone() })
+        .collect();
+
+    let unfinished = runs.iter().filter(|run| !run.complete).map(|run| format!("{} did not finish", describe(run)));
+    let lost = columns.iter().zip(&devices).filter_map(|(column, device)| column.gap(device, runs, &columns));
+    // With no device, such a run would leave no trace among the results.
+    let idle = runs.iter().filter(|run| run.complete && run.devices.is_empty());
+    let gaps: Vec<String> =
+        unfinished.chain(lost).chain(idle.map(|run| format!("{} had no device", describe(run)))).collect();
+    Report {
+        format: FORMAT,
+        complete: gaps.is_empty(),
+        gpuspec: distinct(runs.iter().map(|run| run.gpuspec.as_str())),
+        seed: runs.first().map_or(0, |run| run.seed),
+        started: runs.first().map(|run| run.started.clone()).unwrap_or_default(),
+        seconds: runs.iter().map(|run| run.seconds).sum::<f64>().min(f64::MAX),
+        devices,
+        results,
+        changes,
+        gaps,
+        runs: records,
+        ..Report::default()
+    }
+}
+
+fn record(run: &Report, columns: Vec<String>) -> Run {
+    Run {
+        complete: run.complete,
+        gpuspec: run.gpuspec.clone(),
+        seed: run.seed,
+        started: run.started.clone(),
+        seconds: run.seconds,
+        shard: run.shard.clone(),
+        devices: run.devices.clone(),
+        columns,
+        results: Vec::new(),
+        other: run.other.clone(),
+    }
+}
+
+fn add_changes(all: &mut Changes, own: &Changes, new_id: impl Fn(&str) -> String) {
+    all.trials.extend(own.trials.iter().map(|change| Change { device: new_id(&change.device), ..change.clone() }));
+    all.new_devices.extend(own.new_devices.iter().map(|id| new_id(id)));
+    all.missing_devices.extend(own.missing_devices.iter().cloned());
+    for list in [&mut all.new_devices, &mut all.missing_devices] {
+        list.sort();
+        list.dedup();
+    }
+}
+
+fn is_same_run(one: &Report, other: &Report) -> bool {
+    fn sorted(run: &Report) -> Vec<&TrialResult> {
+        let mut results: Vec<_> = run.results.iter().collect();
+        results.sort_by_key(|result| (&result.device, &result.name));
+        results
+    }
+    record(one, Vec::new()) == record(other, Vec::new()) && sorted(one) == sorted(other)
+}
+
+fn describe(run: &Report) -> String {
+    let mut text =
+        run.shard.as_ref().map_or("the run".to_owned(), |shard| format!("shard {}/{}", shard.index, shard.count));
+    for (word, detail) in [("on", &hosts(run)), ("of", &run.started)] {
+        if !detail.is_empty() {
+            text += &format!(" {word} {detail}");
+        }
+    }
+    text
+}
+
+fn hosts(run: &Report) -> String {
+    distinct(run.devices.iter().map(|device| device.host.as_str()))
+}
+
+/// Milliseconds since 1970, or 0 where the report does not say.
+pub(super) fn started(run: &Report) -> i64 {
+    DateTime::parse_from_rfc3339(&run.started).map_or(0, |time| time.timestamp_millis())
+}
+
+/// Each value once, with commas between.
+pub(super) fn distinct<'a>(values: impl Iterator<Item = &'a str>) -> String {
+    let mut values: Vec<&str> = values.filter(|value| !value.is_empty()).collect();
+    values.sort_unstable();
+    values.dedup();
+    values.join(", ")
+}

@@ -1,0 +1,357 @@
+//! The JSON report, format 1. Keys may be added, each with a default; none may be removed or renamed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const FORMAT: u32 = 1;
+
+/// Keys that a later version, or a lab's own tools, added. A merge keeps them.
+pub(crate) type OtherKeys = serde_json::Map<String, serde_json::Value>;
+
+/// One run, or several merged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Report {
+    pub format: u32,
+    /// False while the run goes on, and for good if it was interrupted or killed.
+    pub complete: bool,
+    /// The version that ran the checks.
+    #[serde(default)]
+    pub gpuspec: String,
+    #[serde(default)]
+    pub seed: u64,
+    /// When the run started, in RFC 3339.
+    #[serde(default)]
+    pub started: String,
+    #[serde(default)]
+    pub seconds: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    pub devices: Vec<DeviceRecord>,
+    pub results: Vec<TrialResult>,
+    /// How the results differ from the baseline's, where one was given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    /// What an incomplete merged report lacks, in words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
+    /// The runs that a merged report was made of, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<Run>,
+    #[serde(flatten)]
+    pub other: OtherKeys,
+}
+
+/// One of the runs in a merged report, as its own report described it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Run {
+    pub complete: bool,
+    pub gpuspec: String,
+    pub seed: u64,
+    pub started: String,
+    pub seconds: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    pub devices: Vec<DeviceRecord>,
+    /// For each of `devices`, its `id` in the merged report.
+    pub columns: Vec<String>,
+    /// The positions of its results among the merged report's, from 0.
+    pub results: Vec<usize>,
+    #[serde(flatten)]
+    pub other: OtherKeys,
+}
+
+/// How a run differs from its baseline.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Changes {
+    /// The baseline's file.
+    pub baseline: String,
+    pub trials: Vec<Change>,
+    /// The `id` of each device of which the baseline knows nothing.
+    pub new_devices: Vec<String>,
+    /// The baseline's devices that this run lacks, in words.
+    pub missing_devices: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Change {
+    pub change: ChangeKind,
+    pub name: String,
+    pub device: String,
+    /// Its status in the baseline, where it is there.
+    #[serde(default)]
+    pub was: Option<Status>,
+    #[serde(default)]
+    pub was_kind: Option<Kind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ChangeKind {
+    NewFailure,
+    Fixed,
+    Missing,
+    NewlySkipped,
+}
+
+/// The part of a selection that one run took.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Shard {
+    /// From 1.
+    pub index: u32,
+    pub count: u32,
+    /// A hash of the trial names of all shards together: shards belong together only where it agrees.
+    pub selection: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct DeviceRecord {
+    /// As `cuda:0`. Where that is not unique in a merged report, `@` and the machine or the time follow.
+    pub id: String,
+    pub name: String,
+    pub backend: String,
+    pub arch: String,
+    /// False where no GPU did the work.
+    pub hardware: bool,
+    #[serde(default)]
+    pub driver: String,
+    /// What compiles source kernels for it, with its version.
+    #[serde(default)]
+    pub compiler: String,
+    /// The machine that it is in.
+    #[serde(default)]
+    pub host: String,
+    #[serde(flatten)]
+    pub other: OtherKeys,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TrialResult {
+    pub name: String,
+    /// The `id` of one of the report's devices.
+    pub device: String,
+    pub status: Status,
+    /// How it failed, where it did, even as expected or only at first.
+    #[serde(default)]
+    pub kind: Option<Kind>,
+    /// What went wrong, or why it was skipped or not run.
+    #[serde(default)]
+    pub message: String,
+    #[serde(default)]
+    pub seconds: f64,
+    /// The check needs no device, so its pass says nothing of one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub host_only: bool,
+    /// Why a failure was expected: the reason of its `xfail`, or the baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
+    /// The step that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mismatch: Option<Mismatch>,
+    /// What to do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
+    /// What the device, its driver and its compiler printed during the check.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
+    /// A command that runs this trial again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub benches: Vec<Bench>,
+    /// The kernels that came from the disk cache, and so did not test the compiler.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cached_kernels: Vec<String>,
+    #[serde(flatten)]
+    pub other: OtherKeys,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Status {
+    Passed,
+    Failed,
+    Skipped,
+    Xfailed,
+    Xpassed,
+    Flaky,
+    #[default]
+    NotRun,
+}
+
+impl Status {
+    pub const ALL: [Status; 7] = [
+        Status::Passed,
+        Status::Failed,
+        Status::Flaky,
+        Status::Xpassed,
+        Status::Xfailed,
+        Status::Skipped,
+        Status::NotRun,
+    ];
+
+    /// Whether the check was carried out, whatever came of it.
+    pub fn ran(self) -> bool {
+        !matches!(self, Status::Skipped | Status::NotRun)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Status::Passed => "passed",
+            Status::Failed => "failed",
+            Status::Skipped => "skipped",
+            Status::Xfailed => "xfailed",
+            Status::Xpassed => "xpassed",
+            Status::Flaky => "flaky",
+            Status::NotRun => "not-run",
+        }
+    }
+
+    /// Whether it fails the run.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Status::Failed | Status::Xpassed | Status::Flaky)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    Mismatch,
+    Unwritten,
+    Overrun,
+    Assert,
+    Compile,
+    Allocation,
+    Launch,
+    Fault,
+    Timeout,
+    Crash,
+    Slow,
+    Spec,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 12] = [
+        Kind::Mismatch,
+        Kind::Unwritten,
+        Kind::Overrun,
+        Kind::Assert,
+        Kind::Compile,
+        Kind::Allocation,
+        Kind::Launch,
+        Kind::Fault,
+        Kind::Timeout,
+        Kind::Crash,
+        Kind::Slow,
+        Kind::Spec,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Mismatch => "mismatch",
+            Kind::Unwritten => "unwritten",
+            Kind::Overrun => "overrun",
+            Kind::Assert => "assert",
+            Kind::Compile => "compile",
+            Kind::Allocation => "allocation",
+            Kind::Launch => "launch",
+            Kind::Fault => "fault",
+            Kind::Timeout => "timeout",
+            Kind::Crash => "crash",
+            Kind::Slow => "slow",
+            Kind::Spec => "spec",
+        }
+    }
+}
+
+/// A place in a file, with the lines that hold it, so that it can be shown without the file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Place {
+    pub file: String,
+    /// The number of the first line of `text`, from 1.
+    pub line: usize,
+    /// How many characters were cut from the start of a very long first line.
+    #[serde(default)]
+    pub cut: usize,
+    /// Whole lines, unless they are very long or very many.
+    pub text: String,
+    /// Where the place starts in `text`, in bytes.
+    pub offset: usize,
+    pub length: usize,
+}
+
+/// Which elements of a buffer are wrong, and by how much.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Mismatch {
+    pub buffer: String,
+    pub shape: Vec<u64>,
+    pub judged: u64,
+    pub wrong: u64,
+    /// The headings of each element's `inputs`.
+    pub inputs: Vec<String>,
+    /// The first few and the worst, by index.
+    pub elements: Vec<Element>,
+    pub map: ErrorMap,
+    /// Wrong elements by error. Entry 0 counts up to 1 ulp, entry k over 2^(k-1) up to 2^k, and entry 33 all that is larger
+    /// or not a number. An integer's ulp is 1. Trailing zeros are left out, and under a condition there are no entries.
+    pub ulp_histogram: Vec<u64>,
+}
+
+/// One wrong element. Values are text, since JSON has neither NaN nor all 64-bit integers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Element {
+    /// Flat, in the whole buffer.
+    pub index: u64,
+    pub inputs: Vec<String>,
+    pub expected: String,
+    pub got: String,
+    pub error: String,
+    pub worst: bool,
+}
+
+/// The buffer as a grid of at most 64 by 64 cells. Seen as rows of `width` elements, the element in row r and column c
+/// counts in the cell (r / `cell_height`, c / `cell_width`).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ErrorMap {
+    /// The last axis; for a buffer of one axis, a power of two, so that lanes and blocks line up.
+    pub width: u64,
+    pub height: u64,
+    pub cell_width: u64,
+    pub cell_height: u64,
+    /// Row, column and number of wrong elements, for each cell that has any.
+    pub cells: Vec<[u64; 3]>,
+}
+
+/// The timing of one `bench` block.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Bench {
+    /// The block's line in the spec.
+    pub line: usize,
+    pub samples: u32,
+    /// Executions in each sample.
+    pub rounds: u32,
+    /// Seconds for one execution: the median of the samples.
+    pub median: f64,
+    /// Seconds between the samples' first and third quartile.
+    pub spread: f64,
+    pub bytes_per_second: Option<f64>,
+    pub flops_per_second: Option<f64>,
+    /// The floor of `at-least=`: on the flops where there are any, else on the bytes.
+    pub at_least: Option<f64>,
+}
+
+impl Bench {
+    /// The name, value and unit of each figure that it has.
+    pub(super) fn figures(&self) -> impl Iterator<Item = (&'static str, f64, &'static str)> {
+        [
+            ("flops_per_second", self.flops_per_second, "FLOP/s"),
+            ("bytes_per_second", self.bytes_per_second, "B/s"),
+            ("median", Some(self.median), "s"),
+            ("spread", Some(self.spread), "s"),
+        ]
+        .into_iter()
+        .filter_map(|(name, value, unit)| Some((name, value?, unit)))
+    }
+}

@@ -1,0 +1,115 @@
+//! The report files that the command line asks for.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::destination::Destination;
+use super::model::Report;
+use super::text::harmless;
+use super::{html, json, junit, ocp};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct Outputs {
+    /// Write the results as JSON (`-` is standard output)
+    #[arg(long, value_name = "FILE", env = "GPUSPEC_JSON", help_heading = "Reports")]
+    pub json: Option<PathBuf>,
+    /// Write JUnit XML, for a CI server
+    #[arg(long, value_name = "FILE", env = "GPUSPEC_JUNIT", help_heading = "Reports")]
+    pub junit: Option<PathBuf>,
+    /// Write one self-contained web page
+    #[arg(long, value_name = "FILE", env = "GPUSPEC_HTML", help_heading = "Reports")]
+    pub html: Option<PathBuf>,
+    /// Write the Open Compute Project's Test and Validation output
+    #[arg(long, value_name = "FILE", env = "GPUSPEC_OCP", help_heading = "Reports")]
+    pub ocp: Option<PathBuf>,
+}
+
+type Render = fn(&Report) -> io::Result<Vec<u8>>;
+
+struct Output<'a> {
+    option: &'static str,
+    path: &'a Path,
+    destination: Destination,
+    render: Render,
+}
+
+impl Outputs {
+    pub fn validate(&self) -> Result<(), String> {
+        let outputs = self.chosen();
+        for (index, output) in outputs.iter().enumerate() {
+            let (option, path) = (output.option, harmless(&output.path.display().to_string()));
+            let clash = outputs[..index].iter().find(|earlier| earlier.destination == output.destination);
+            if let Some(earlier) = clash.filter(|_| output.path != Path::new("/dev/null")) {
+                return Err(format!("{} and {option} both write to `{path}`. Give each its own file", earlier.option));
+            }
+            // Taken for a switch, the option would swallow the input after it and overwrite that.
+            let input = match output.path.extension().and_then(|extension| extension.to_str()) {
+                Some("kdl") => "a spec",
+                Some("json") if matches!(option, "--junit" | "--html") => "a JSON report",
+                _ => continue,
+            };
+            return Err(format!(
+                "{option} names the file to write, and `{path}` looks like {input}. Use {option} FILE"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn uses_stdout(&self) -> bool {
+        self.chosen().iter().any(|output| output.destination == Destination::Stdout)
+    }
+
+    pub fn writes_to(&self, path: &Path) -> bool {
+        self.chosen().iter().any(|output| output.destination == Destination::of(path))
+    }
+
+    /// Replaces each plain file with an incomplete report, so that a run that is killed leaves nothing green.
+    pub fn begin(&self, report: &Report) -> Result<(), String> {
+        let report = Report { complete: false, ..report.clone() };
+        let files = self.chosen().into_iter().filter(|output| matches!(output.destination, Destination::File(_)));
+        all(files.map(|output| output.write(&report).inspect_err(|_| output.destination.empty())))
+    }
+
+    /// Writes every report, even if one fails.
+    pub fn finish(&self, report: &Report) -> Result<(), String> {
+        // Files come first, since a pipe can block for ever.
+        let mut outputs = self.chosen();
+        outputs.sort_by_key(|output| !matches!(output.destination, Destination::File(_)));
+        all(outputs.iter().map(|output| output.write(report)))
+    }
+
+    fn chosen(&self) -> Vec<Output<'_>> {
+        let formats: [(_, _, Render); 4] = [
+            ("--json", &self.json, json::render),
+            ("--junit", &self.junit, junit::render),
+            ("--html", &self.html, html::render),
+            ("--ocp", &self.ocp, ocp::render),
+        ];
+        let chosen = formats.into_iter().filter_map(|(option, path, render)| {
+            path.as_deref().map(|path| Output { option, path, destination: Destination::of(path), render })
+        });
+        chosen.collect()
+    }
+}
+
+impl Output<'_> {
+    fn write(&self, report: &Report) -> Result<(), String> {
+        (self.render)(report).and_then(|bytes| self.destination.write(&bytes)).map_err(|error| {
+            let why = match error.kind() {
+                io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
+                io::ErrorKind::BrokenPipe => "the pipe was closed by its reader".to_owned(),
+                _ => error.to_string(),
+            };
+            let place = match self.destination {
+                Destination::Stdout => "standard output".to_owned(),
+                _ => self.path.display().to_string(),
+            };
+            harmless(&format!("cannot write the {} report to {place}: {why}", self.option))
+        })
+    }
+}
+
+fn all(outcomes: impl Iterator<Item = Result<(), String>>) -> Result<(), String> {
+    let errors: Vec<String> = outcomes.filter_map(Result::err).collect();
+    if errors.is_empty() { Ok(()) } else { Err(errors.join("\n")) }
+}

@@ -1,0 +1,51 @@
+//! Made-up reports.
+
+use crate::report::json;
+use crate::report::model::{DeviceRecord, FORMAT, Kind, Report, Shard, Status, TrialResult};
+
+/// A merged report with every key of format 1. It is never regenerated: every later version must open it whole.
+pub const FORMAT_1: &str = include_str!("format-1.json");
+
+pub fn rich() -> Report {
+    json::parse(FORMAT_1.as_bytes()).unwrap()
+}
+
+pub fn gpu(id: &str, host: &str) -> DeviceRecord {
+    DeviceRecord {
+        id: id.into(),
+        name: "Example GPU".into(),
+        backend: "cuda".into(),
+        arch: "sm_90".into(),
+        hardware: true,
+        host: host.into(),
+        ..DeviceRecord::default()
+    }
+}
+
+pub fn result(name: &str, status: Status) -> TrialResult {
+    let kind = matches!(status, Status::Failed | Status::Flaky | Status::Xfailed).then_some(Kind::Mismatch);
+    TrialResult { name: name.into(), device: "cuda:0".into(), status, kind, ..TrialResult::default() }
+}
+
+/// A complete run on `cuda:0` of `host`, on that day of January.
+pub fn run(host: &str, day: u32, results: &[(&str, Status)]) -> Report {
+    Report {
+        format: FORMAT,
+        complete: true,
+        started: format!("2026-01-{day:02}T02:00:00Z"),
+        devices: vec![gpu("cuda:0", host)],
+        results: results.iter().map(|(name, status)| result(name, *status)).collect(),
+        ..Report::default()
+    }
+}
+
+pub fn shard(index: u32, count: u32, run: Report) -> Report {
+    Report { shard: Some(Shard { index, count, selection: "abc".into() }), ..run }
+}
+
+pub fn snapshot(name: &str, text: &str) {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots/report");
+    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text);
+    });
+}

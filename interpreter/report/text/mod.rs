@@ -1,0 +1,14 @@
+//! Results as text, for a terminal or a snapshot.
+
+mod excerpt;
+mod failure;
+mod style;
+mod summary;
+mod units;
+
+pub(crate) use failure::{failure, line, stable};
+pub(crate) use style::{harmless, harmless_lines};
+pub(super) use summary::no_gpu;
+pub(crate) use summary::summary;
+pub(super) use units::bench;
+pub(crate) use units::rate;

@@ -1,0 +1,129 @@
+//! The end of a run: counts, and whatever qualifies them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::style::{BOLD, RED, YELLOW, paint, style_of};
+use super::{harmless, units};
+use crate::report::model::{ChangeKind, Changes, DeviceRecord, Report, Status};
+
+/// The longest list shown; the report files hold the rest.
+const LISTED: usize = 30;
+
+pub(crate) fn summary(report: &Report, color: bool) -> String {
+    let mut page = Page { lines: Vec::new(), color };
+    page.reasons("skipped", report, Status::Skipped);
+    page.reasons("not run", report, Status::NotRun);
+    let benches = report.results.iter().flat_map(|result| {
+        result.benches.iter().map(|bench| format!("{}  ({})  {}", result.name, result.device, units::bench(bench)))
+    });
+    page.list("benchmarks", benches.collect(), usize::MAX);
+    if let Some(changes) = &report.changes {
+        page.changes(changes);
+    }
+    let failed = report.results.iter().filter(|result| result.status.is_failure()).map(|result| {
+        let how =
+            result.kind.filter(|_| result.status == Status::Failed).map_or(result.status.name(), |kind| kind.name());
+        format!("{}  ({}, {how})", result.name, result.device)
+    });
+    page.list("failed", failed.collect(), LISTED);
+    for device in &report.devices {
+        page.device(report, device);
+    }
+    page.lines.extend(cached(report));
+    page.lines.extend(no_gpu(report).map(|note| paint(&harmless(&note), YELLOW, color)));
+    page.lines.extend(report.shortfalls().iter().map(|shortfall| paint(&harmless(shortfall), RED, color)));
+    page.lines.join("\n")
+}
+
+/// Says so where checks ran, but none of them on a GPU.
+pub(in crate::report) fn no_gpu(report: &Report) -> Option<String> {
+    let used =
+        |device: &&DeviceRecord| report.results_on(device).any(|result| result.status.ran() && !result.host_only);
+    let used: Vec<&DeviceRecord> = report.devices.iter().filter(used).collect();
+    if used.iter().any(|device| device.hardware) || !report.results.iter().any(|result| result.status.ran()) {
+        return None;
+    }
+    let ids: Vec<&str> = used.iter().map(|device| device.id.as_str()).collect();
+    Some(match ids.as_slice() {
+        [] => "no GPU was tested: the checks that ran use no device".to_owned(),
+        [id] => format!("no GPU was tested: {id} runs in software"),
+        _ => format!("no GPU was tested: {} run in software", ids.join(", ")),
+    })
+}
+
+fn cached(report: &Report) -> Option<String> {
+    let kernels = report.results.iter().flat_map(|result| result.cached_kernels.iter().map(String::as_str));
+    let names: Vec<&str> = kernels.collect::<BTreeSet<_>>().into_iter().collect();
+    let checks = report.results.iter().filter(|result| !result.cached_kernels.is_empty()).count();
+    let more = if names.len() > 5 { ", …" } else { "" };
+    let (names, plural) = (harmless(&names[..names.len().min(5)].join(", ")), if checks == 1 { "" } else { "s" });
+    (checks > 0)
+        .then(|| format!("kernels from the cache did not test the compiler, in {checks} check{plural}: {names}{more}"))
+}
+
+struct Page {
+    lines: Vec<String>,
+    color: bool,
+}
+
+impl Page {
+    fn list(&mut self, heading: &str, items: Vec<String>, most: usize) {
+        if items.is_empty() {
+            return;
+        }
+        self.lines.push(paint(&format!("{heading}:"), BOLD, self.color));
+        self.lines.extend(items.iter().take(most).map(|item| format!("  {}", harmless(item))));
+        if items.len() > most {
+            self.lines.push(format!("  … and {} more", items.len() - most));
+        }
+    }
+
+    fn reasons(&mut self, heading: &str, report: &Report, status: Status) {
+        let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+        for result in report.results.iter().filter(|result| result.status == status) {
+            *counts.entry(result.message.lines().next().unwrap_or("no reason was recorded")).or_default() += 1;
+        }
+        let mut counts: Vec<_> = counts.into_iter().collect();
+        counts.sort_by_key(|(_, count)| Reverse(*count));
+        self.list(heading, counts.iter().map(|(reason, count)| format!("{count:4}  {reason}")).collect(), LISTED);
+    }
+
+    fn changes(&mut self, changes: &Changes) {
+        let before = self.lines.len();
+        for (kind, heading) in [
+            (ChangeKind::NewFailure, "new failures since the baseline"),
+            (ChangeKind::Fixed, "fixed since the baseline"),
+            (ChangeKind::Missing, "missing since the baseline"),
+            (ChangeKind::NewlySkipped, "newly skipped since the baseline"),
+        ] {
+            let items = changes.trials.iter().filter(|change| change.change == kind).map(|change| {
+                let was = change.was.map_or("not there", Status::name);
+                let how = change.was_kind.map(|kind| format!(": {}", kind.name())).unwrap_or_default();
+                format!("{}  ({}, was {was}{how})", change.name, change.device)
+            });
+            self.list(heading, items.collect(), LISTED);
+        }
+        self.list("devices that the baseline lacks", changes.new_devices.clone(), LISTED);
+        self.list("devices that only the baseline has", changes.missing_devices.clone(), LISTED);
+        if self.lines.len() == before {
+            self.lines.push(format!("no change since the baseline {}", harmless(&changes.baseline)));
+        }
+    }
+
+    fn device(&mut self, report: &Report, device: &DeviceRecord) {
+        let results = report.results_on(device);
+        let mut counts = Vec::new();
+        for status in Status::ALL {
+            match results.clone().filter(|result| result.status == status).count() {
+                0 if status == Status::Passed => counts.push("0 passed".to_owned()),
+                0 => {}
+                count => counts.push(paint(&format!("{count} {}", status.name()), style_of(status), self.color)),
+            }
+        }
+        let time = units::time(results.map(|result| result.seconds).sum());
+        let title = paint(&harmless(&device.title()), BOLD, self.color);
+        let software = if device.is_software() { " (not a GPU)" } else { "" };
+        self.lines.push(format!("{title}{software}: {} in {time}", counts.join(", ")));
+    }
+}

@@ -1,0 +1,40 @@
+//! Times and rates in words.
+
+use crate::report::model::Bench;
+
+pub(super) fn time(seconds: f64) -> String {
+    match seconds {
+        ..=0.0 => "0 s".to_owned(),
+        ..1e-6 => format!("{} ns", figures(seconds * 1e9)),
+        ..1e-3 => format!("{} µs", figures(seconds * 1e6)),
+        ..1.0 => format!("{} ms", figures(seconds * 1e3)),
+        _ => format!("{} s", figures(seconds)),
+    }
+}
+
+/// As `4.10 TB/s, median 523 µs, spread 1.20 µs`.
+pub(in crate::report) fn bench(bench: &Bench) -> String {
+    let rates = [(bench.flops_per_second, "FLOP/s"), (bench.bytes_per_second, "B/s")];
+    let mut floor = bench.at_least;
+    let mut parts = Vec::new();
+    for (value, unit) in rates {
+        if let Some(value) = value {
+            let floor = floor.take().map(|floor| format!(" (at least {})", rate(floor, unit)));
+            parts.push(rate(value, unit) + &floor.unwrap_or_default());
+        }
+    }
+    parts.push(format!("median {}, spread {}", time(bench.median), time(bench.spread)));
+    parts.join(", ")
+}
+
+pub(crate) fn rate(value: f64, unit: &str) -> String {
+    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value >= *scale).unwrap_or((1.0, ""));
+    format!("{} {prefix}{unit}", figures(value / scale))
+}
+
+/// To three significant figures, for a value from 1 up.
+fn figures(value: f64) -> String {
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$}")
+}

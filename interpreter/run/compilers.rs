@@ -1,0 +1,166 @@
+//! Compiles source kernels ahead of need, in worker processes: NVRTC gains little from threads, and a compiler can crash.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use gpuspec_backends::compile::{self, Cache};
+use gpuspec_backends::source::{CompileError, Compiled, Language, Source};
+
+use super::interrupt::is_interrupted;
+use super::session::{NotRun, last_words, wait};
+use crate::process::{POLL, Parent, Silence, Worker};
+use crate::report::model::Kind;
+use crate::suite::library;
+
+pub(crate) const ROLE: &str = "compiler";
+const CACHE_BYTES: u64 = 512 << 20;
+const COMPILE_TIME: Duration = Duration::from_secs(120);
+/// A kernel from hiprtc's own cache would be reported as freshly compiled. NVRTC takes an option instead.
+const NO_OTHER_CACHE: [(&str, &str); 1] = [("AMD_COMGR_CACHE", "0")];
+
+type Request = (Arc<Source>, Option<PathBuf>);
+type Answer = Result<(Compiled, bool), CompileError>;
+
+#[derive(Clone)]
+pub(crate) enum Compilation {
+    Done {
+        kernel: Arc<Compiled>,
+        is_cached: bool,
+    },
+    Refused(CompileError),
+    /// The compiler crashed or hung.
+    Broke {
+        kind: Kind,
+        message: String,
+        output: String,
+    },
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Arc<Source>>,
+    /// `None` until it is done.
+    asked: HashMap<Arc<Source>, Option<Compilation>>,
+    threads: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Compilers {
+    state: Arc<(Mutex<State>, Condvar)>,
+    cache: Option<PathBuf>,
+    patience: Duration,
+}
+
+impl Compilers {
+    /// With a timeout above the usual time for a compilation, that is the time.
+    pub fn new(cache: Option<PathBuf>, timeout: Option<f64>) -> Compilers {
+        Compilers {
+            state: Arc::default(),
+            cache,
+            patience: timeout.map_or(COMPILE_TIME, |timeout| Duration::from_secs_f64(timeout).max(COMPILE_TIME)),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts on a source, unless it has been asked for already.
+    pub fn request(&self, source: &Arc<Source>) {
+        let mut state = self.state();
+        if source.language == Language::Wgsl || state.asked.contains_key(source) {
+            return;
+        }
+        state.asked.insert(source.clone(), None);
+        state.waiting.push_back(source.clone());
+        self.state.1.notify_all();
+        if state.threads < thread::available_parallelism().map_or(1, usize::from) {
+            state.threads += 1;
+            let compilers = self.clone();
+            thread::spawn(move || compilers.work());
+        }
+    }
+
+    pub fn get(&self, source: &Arc<Source>) -> Result<Compilation, NotRun> {
+        if source.language == Language::Wgsl {
+            return Ok(library::wgsl(source)
+                .map_or_else(Compilation::Refused, |kernel| Compilation::Done { kernel, is_cached: false }));
+        }
+        self.request(source);
+        let mut state = self.state();
+        while !is_interrupted() {
+            if let Some(compilation) = &state.asked[source] {
+                return Ok(compilation.clone());
+            }
+            state = self.state.1.wait_timeout(state, POLL).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        Err(NotRun::interrupted())
+    }
+
+    /// Ends once it has been idle for a while, and its process with it.
+    fn work(&self) {
+        let mut worker = None;
+        loop {
+            let waited =
+                self.state.1.wait_timeout_while(self.state(), Duration::from_secs(2), |state| state.waiting.is_empty());
+            let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            let Some(source) = state.waiting.pop_front() else {
+                state.threads -= 1;
+                return;
+            };
+            drop(state);
+            let Ok(compilation) = self.compile(&mut worker, &source) else { return };
+            self.state().asked.insert(source, Some(compilation));
+            self.state.1.notify_all();
+        }
+    }
+
+    fn compile(&self, kept: &mut Option<Worker<Request, Answer>>, source: &Arc<Source>) -> Result<Compilation, NotRun> {
+        let mut worker = match kept.take().map_or_else(|| Worker::start(ROLE, &NO_OTHER_CACHE), Ok) {
+            Ok(worker) => worker,
+            Err(error) => {
+                return Ok(Compilation::Broke {
+                    kind: Kind::Crash,
+                    message: format!("cannot start a process for the compiler: {error}"),
+                    output: String::new(),
+                });
+            }
+        };
+        worker.send(&(source.clone(), self.cache.clone()));
+        let (answer, output) = (wait(&mut worker, self.patience)?, worker.take_output());
+        *kept = answer.is_ok().then_some(worker);
+        let target = &source.target;
+        Ok(match answer {
+            Ok(Ok((kernel, is_cached))) => Compilation::Done { kernel: Arc::new(kernel), is_cached },
+            Ok(Err(error)) => Compilation::Refused(error),
+            Err(Silence::Died(how)) => Compilation::Broke {
+                kind: Kind::Crash,
+                message: format!("the compiler crashed on it for {target} ({how}){}", last_words(&output)),
+                output,
+            },
+            Err(Silence::Timeout) => Compilation::Broke {
+                kind: Kind::Timeout,
+                message: format!("the compiler was not done with it for {target} within {} s", self.patience.as_secs()),
+                output,
+            },
+        })
+    }
+}
+
+/// The main loop of a compiler's worker.
+pub(crate) fn serve() -> io::Result<()> {
+    let (parent, requests) = Parent::connect::<Request>()?;
+    let mut cache = None;
+    for (source, folder) in requests {
+        let answer: Answer = match folder {
+            Some(folder) => cache.get_or_insert_with(|| Cache::new(folder, CACHE_BYTES)).compile(&source),
+            None => compile::compile(&source).map(|kernel| (kernel, false)),
+        };
+        parent.send(&answer);
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! From `--device` to open devices. A device that should be there and is not is an error, never a reason to use another.
+
+use std::str::FromStr;
+use std::sync::mpsc::{self, Receiver};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
+
+use super::Options;
+use super::session::{Scout, Session};
+use crate::doctor;
+
+const START_TIME: Duration = Duration::from_secs(60);
+/// A short `--timeout` is for checks: a driver needs longer than that to start.
+const LEAST_START_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum DeviceChoice {
+    One(DeviceId),
+    AnyGpu,
+    All,
+}
+
+impl FromStr for DeviceChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<DeviceChoice, Self::Err> {
+        let text = text.trim().to_lowercase();
+        let (name, index) = text.split_once(':').unwrap_or((&text, "0"));
+        match (&text[..], Backend::ALL.into_iter().find(|backend| backend.name() == name), index.parse()) {
+            ("gpu", ..) => Ok(DeviceChoice::AnyGpu),
+            ("all", ..) => Ok(DeviceChoice::All),
+            (_, Some(backend), Ok(index)) => Ok(DeviceChoice::One(DeviceId { backend, index })),
+            _ => Err(
+                "write cuda, hip, wgpu or cpu, with `:INDEX` if wanted, or gpu, or all; `gpuspec devices` lists them",
+            ),
+        }
+    }
+}
+
+/// A device that is starting on a thread of its own, so that one that hangs holds up no other.
+pub(crate) struct Opening {
+    pub id: DeviceId,
+    described: Receiver<DeviceInfo>,
+    thread: JoinHandle<Result<Session, String>>,
+}
+
+impl Opening {
+    fn start(id: DeviceId, mut scout: Scout) -> Opening {
+        let (listener, described) = mpsc::channel();
+        scout.listener = Some(listener);
+        let open = move || Session::open(id, scout).map_err(|error| unusable(&id.to_string(), &error));
+        Opening { id, described, thread: thread::spawn(open) }
+    }
+
+    fn failed(id: DeviceId, why: String) -> Opening {
+        Opening { id, described: mpsc::channel().1, thread: thread::spawn(|| Err(why)) }
+    }
+
+    /// Waits until the device has said what it is, which it does well before it is open.
+    pub(super) fn description(&self) -> Option<DeviceInfo> {
+        self.described.recv().ok()
+    }
+
+    pub fn finish(self) -> Result<Session, String> {
+        joined(self.thread)
+    }
+}
+
+fn joined<T>(thread: JoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn unusable(device: &str, error: &DeviceError) -> String {
+    let state = if error.kind == ErrorKind::Missing { "is not there" } else { "does not start" };
+    format!("{device} {state}: {}. `gpuspec doctor` finds out why", error.message.trim_end_matches('.'))
+}
+
+/// Each backend's devices. The backends are asked side by side, each in a worker.
+pub(crate) fn enumerate() -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)> {
+    enumerate_within(START_TIME)
+}
+
+fn enumerate_within(patience: Duration) -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)> {
+    let asking = Backend::ALL.map(|backend| thread::spawn(move || (backend, Scout::new(patience).enumerate(backend))));
+    asking.into_iter().map(joined).collect()
+}
+
+/// With the reason, for a backend of which no device can even be counted: its first stands for them all.
+fn every_id(patience: Duration) -> Vec<(DeviceId, Option<String>)> {
+    let mut ids = Vec::new();
+    for (backend, devices) in enumerate_within(patience) {
+        let id = |index| DeviceId { backend, index };
+        match present(backend, devices) {
+            Ok(devices) => ids.extend(devices.iter().map(|device| (device.id, None))),
+            // One wedged device spoils its backend's list. Then one of the first two is sound, and knows how many there are.
+            Err(why) => match (0..2).find_map(|index| Scout::new(patience).open_once(id(index)).ok()) {
+                Some((sound, _)) => ids.extend((0..sound.count).map(|index| (id(index), None))),
+                None => ids.push((id(0), Some(why))),
+            },
+        }
+    }
+    ids
+}
+
+/// Starts the devices in the background, and gives the call that waits until it is known which they are.
+pub(crate) fn open_all(options: &Options) -> impl FnOnce() -> Result<Vec<Opening>, String> + use<> {
+    let choices = options.device.clone();
+    let patience = options.timeout.map_or(START_TIME, |timeout| Duration::from_secs_f64(timeout).max(LEAST_START_TIME));
+    let thread = thread::spawn(move || {
+        if choices.is_empty() {
+            return Ok(vec![first(patience, false)?]);
+        }
+        let mut openings: Vec<Opening> = Vec::new();
+        for choice in choices {
+            let ids = match choice {
+                DeviceChoice::One(id) => vec![(id, None)],
+                DeviceChoice::AnyGpu => {
+                    let gpu = first(patience, true)?;
+                    openings.extend(openings.iter().all(|known| known.id != gpu.id).then_some(gpu));
+                    continue;
+                }
+                DeviceChoice::All => every_id(patience),
+            };
+            for (id, trouble) in ids {
+                if openings.iter().all(|known| known.id != id) {
+                    openings.push(match trouble {
+                        None => Opening::start(id, Scout::new(patience)),
+                        Some(why) => Opening::failed(id, why),
+                    });
+                }
+            }
+        }
+        Ok(openings)
+    });
+    move || joined(thread)
+}
+
+/// The worker that finds the device goes on to open it, which saves starting the driver twice.
+fn first(patience: Duration, must_be_hardware: bool) -> Result<Opening, String> {
+    let mut scout = Scout::new(patience);
+    for backend in Backend::ALL {
+        let devices = present(backend, scout.enumerate(backend))
+            .map_err(|why| format!("{why}, and `--device` chooses another device"))?;
+        if let Some(device) = devices.into_iter().find(|device| device.hardware || !must_be_hardware) {
+            return Ok(Opening::start(device.id, scout));
+        }
+    }
+    Err("this machine has no GPU that gpuspec can use. `gpuspec doctor` finds out why".to_owned())
+}
+
+/// A backend may have no devices only where the machine has no GPU for it.
+fn present(backend: Backend, devices: Result<Vec<DeviceInfo>, DeviceError>) -> Result<Vec<DeviceInfo>, String> {
+    let vendor = match backend {
+        Backend::Cuda => Some((Vendor::Nvidia, "NVIDIA")),
+        Backend::Hip => Some((Vendor::Amd, "AMD")),
+        _ => None,
+    };
+    devices.or_else(|error| match vendor.filter(|(vendor, _)| doctor::gpus_present().contains(vendor)) {
+        Some((_, vendor)) => Err(format!("this machine has an {vendor} GPU, but {}", unusable(backend.name(), &error))),
+        None if error.kind == ErrorKind::Missing => Ok(Vec::new()),
+        None => Err(unusable(backend.name(), &error)),
+    })
+}

@@ -1,0 +1,261 @@
+//! Runs trials on one device, one after another. `run`, `audit` and the test harness all come through here.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use gpuspec_backends::DeviceId;
+use gpuspec_backends::source::{CompileError, Compiled};
+
+use super::Options;
+use super::compilers::{Compilation, Compilers};
+use super::lock::DeviceLock;
+use super::session::{NotRun, Session};
+use super::verdict::{self, Attempt};
+use crate::execute::protocol::{Failure, Job, Outcome};
+use crate::plan::model::{Action, Plan};
+use crate::plan::{Planned, Planner, Prepared, Settings};
+use crate::report::Baseline;
+use crate::report::model::{DeviceRecord, Kind, Place, Status, TrialResult};
+use crate::spec::Problem;
+use crate::suite::Trial;
+
+/// A check that takes more than this share of a device's memory gets the device alone.
+const LARGE_SHARE: u64 = 4;
+
+/// What the lanes of a run have in common.
+pub(crate) struct Shared {
+    pub options: Options,
+    pub settings: Arc<Settings>,
+    pub compilers: Compilers,
+    pub baseline: Option<Baseline>,
+    pub retries: u32,
+}
+
+impl Shared {
+    pub fn new(options: Options, bench: bool) -> Shared {
+        Shared {
+            settings: options.settings(bench),
+            compilers: Compilers::new(options.cache.folder(), options.timeout),
+            options,
+            baseline: None,
+            retries: 0,
+        }
+    }
+
+    /// Plans the trial, and has the compilers start on its kernels.
+    pub(super) fn plan(&self, planner: &mut Planner, trial: &Trial) -> Planned {
+        let planned = planner.plan(trial);
+        if let Planned::Run(prepared) = &planned {
+            prepared.kernels.iter().for_each(|kernel| self.compilers.request(&kernel.source));
+        }
+        planned
+    }
+}
+
+pub(crate) struct Lane {
+    pub record: DeviceRecord,
+    pub planner: Planner,
+    session: Session,
+    shared: Arc<Shared>,
+    /// Absent where the folder for temporary files cannot hold one.
+    lock: Option<DeviceLock>,
+}
+
+/// What is known of a device before it is open.
+pub(super) fn bare_record(id: DeviceId) -> DeviceRecord {
+    let host = gethostname::gethostname().to_string_lossy().into_owned();
+    DeviceRecord { id: id.to_string(), backend: id.backend.to_string(), host, ..DeviceRecord::default() }
+}
+
+impl Lane {
+    pub fn new(session: Session, shared: Arc<Shared>) -> Lane {
+        let info = &session.info;
+        let record = DeviceRecord {
+            name: info.name.clone(),
+            arch: info.arch.clone(),
+            hardware: info.hardware,
+            driver: format!("{} {}", info.driver_name, info.driver).trim().to_owned(),
+            compiler: session.compiler.clone(),
+            ..bare_record(info.id)
+        };
+        Lane {
+            record,
+            planner: Planner::new(info.clone(), shared.settings.clone()),
+            lock: DeviceLock::of(info).ok(),
+            session,
+            shared,
+        }
+    }
+
+    pub fn plan(&mut self, trial: &Trial) -> Planned {
+        self.shared.plan(&mut self.planner, trial)
+    }
+
+    pub fn run(&mut self, trial: &Trial, planned: &Planned) -> TrialResult {
+        let mut result = self.run_once(trial, planned);
+        for tries in (2..).take(self.shared.retries as usize) {
+            if verdict::merits_retry(&result) {
+                result = verdict::after_retry(result, &self.run_once(trial, planned), tries);
+            }
+        }
+        result
+    }
+
+    fn run_once(&mut self, trial: &Trial, planned: &Planned) -> TrialResult {
+        let began = Instant::now();
+        let mut result = match planned {
+            Planned::Skip(reason) => {
+                TrialResult { status: Status::Skipped, message: reason.clone(), ..TrialResult::default() }
+            }
+            Planned::Wrong { problem: Problem { message, span, help, .. }, .. } => TrialResult {
+                status: Status::Failed,
+                kind: Some(Kind::Spec),
+                message: message.clone(),
+                place: span.as_ref().map(Place::of),
+                help: help.clone(),
+                ..TrialResult::default()
+            },
+            Planned::Run(prepared) => match self.attempt(prepared, prepared.plan.clone()) {
+                Ok(attempt) => {
+                    TrialResult { host_only: prepared.host_only, ..verdict::verdict(attempt, &prepared.xfails) }
+                }
+                Err(NotRun(message)) => TrialResult { status: Status::NotRun, message, ..TrialResult::default() },
+            },
+        };
+        (result.name, result.device, result.seconds) =
+            (trial.name.clone(), self.record.id.clone(), began.elapsed().as_secs_f64());
+        if result.kind.is_some() || result.status.is_failure() {
+            result.repeat = Some(self.repeat(trial));
+        }
+        if matches!(result.kind, Some(Kind::Launch | Kind::Fault | Kind::Crash | Kind::Compile | Kind::Allocation)) {
+            result.help = crate::doctor::advice(&format!("{}\n{}", result.message, result.output), &self.session.info)
+                .or(result.help);
+        }
+        if let Some(baseline) = &self.shared.baseline {
+            baseline.judge(&mut result, &self.record);
+        }
+        result
+    }
+
+    /// Runs `plan`, which is the prepared one or a sabotaged copy of it.
+    pub fn attempt(&mut self, prepared: &Prepared, plan: Plan) -> Result<Attempt, NotRun> {
+        let (kernels, cached_kernels) = match self.kernels(prepared)? {
+            Ok(kernels) => kernels,
+            Err(attempt) => return Ok(*attempt),
+        };
+        let is_timed = plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench(_)));
+        let is_large = self.session.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE);
+        self.session.ready()?;
+        let _held = self.lock.as_ref().map(|lock| lock.hold(is_timed || is_large)).transpose()?;
+        let (outcome, output) = self.session.run(Job { plan, kernels, timeout: prepared.timeout })?;
+        let Outcome::Failed(mut failure) = outcome else {
+            return Ok(Attempt { outcome, place: None, output, cached_kernels });
+        };
+        if failure.step == Some(prepared.places.len()) {
+            failure.message = format!("in the closing wait: {}", failure.message);
+        }
+        let place = failure.step.and_then(|step| prepared.places.get(step).or(prepared.places.last())).cloned();
+        Ok(Attempt {
+            outcome: verdict::against_fails(failure, &prepared.plan.steps, &output),
+            place,
+            output,
+            cached_kernels,
+        })
+    }
+
+    /// The compiled kernels and the names of those from the cache, or the attempt that ends at a compiler.
+    fn kernels(&self, prepared: &Prepared) -> Result<Result<Loaded, Box<Attempt>>, NotRun> {
+        let (mut kernels, mut cached) = (Vec::new(), Vec::new());
+        for (index, kernel) in prepared.kernels.iter().enumerate() {
+            let compilation = self.shared.compilers.get(&kernel.source)?;
+            if let Some(attempt) = Attempt::at_compiler(prepared, index, &compilation) {
+                return Ok(Err(Box::new(attempt)));
+            }
+            kernels.push(match compilation {
+                Compilation::Done { kernel: compiled, is_cached } => {
+                    cached.extend((is_cached && !cached.contains(&kernel.name)).then(|| kernel.name.clone()));
+                    Some(compiled)
+                }
+                _ => None,
+            });
+        }
+        Ok(Ok((kernels, cached)))
+    }
+
+    fn repeat(&self, trial: &Trial) -> String {
+        let mut words = vec!["gpuspec".to_owned(), "run".to_owned()];
+        match (&trial.file.root, trial.tags.first()) {
+            (Some(root), _) => words.push(format!(
+                "{}{}",
+                if root.as_os_str().as_encoded_bytes().starts_with(b"-") { "./" } else { "" },
+                root.display()
+            )),
+            (None, Some(tag)) if !trial.tags.iter().any(|tag| tag == "smoke") => {
+                words.extend(["--tag".to_owned(), tag.clone()])
+            }
+            (None, _) => {}
+        }
+        words.extend(["--device".to_owned(), self.record.id.clone()]);
+        words.extend(self.shared.options.arguments());
+        words.extend(self.shared.settings.bench.then(|| "--bench".to_owned()));
+        words.extend(["--exact".to_owned(), "--filter".to_owned(), trial.name.clone()]);
+        shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
+    }
+}
+
+type Loaded = (Vec<Option<Arc<Compiled>>>, Vec<String>);
+
+impl Attempt {
+    /// How a check ends on account of one kernel's compilation, if it does.
+    pub fn at_compiler(prepared: &Prepared, index: usize, compilation: &Compilation) -> Option<Attempt> {
+        let kernel = &prepared.kernels[index];
+        let steps = prepared.plan.steps.iter().zip(&prepared.places);
+        let mut launches =
+            steps.filter(|(step, _)| matches!(step.action, Action::Launch { kernel, .. } if kernel == index));
+        launches.find_map(|(step, launch)| {
+            let must_not_compile = step.fails.as_ref().filter(|fails| fails.kind == Kind::Compile);
+            let failed = |kind: Kind, problem: Problem, output: &str| Attempt {
+                outcome: Outcome::Failed(Box::new(Failure {
+                    help: problem.help,
+                    ..Failure::new(kind, problem.message)
+                })),
+                place: problem.span,
+                output: output.to_owned(),
+                cached_kernels: Vec::new(),
+            };
+            Some(match compilation {
+                Compilation::Done { .. } => {
+                    must_not_compile?;
+                    failed(
+                        Kind::Assert,
+                        Problem::at(launch, "this step must fail with `compile`, and the kernel compiles"),
+                        "",
+                    )
+                }
+                Compilation::Refused(CompileError::Missing(reason) | CompileError::Unsupported(reason)) => Attempt {
+                    outcome: Outcome::Skipped(reason.clone()),
+                    place: None,
+                    output: String::new(),
+                    cached_kernels: Vec::new(),
+                },
+                Compilation::Refused(error @ CompileError::Rejected { message, log, .. }) => {
+                    if must_not_compile.is_some_and(|fails| fails.matches(Kind::Compile, &format!("{message}\n{log}")))
+                    {
+                        return None;
+                    }
+                    let problem = kernel.problem(error, launch);
+                    let wording = must_not_compile.and_then(|fails| fails.message.as_ref());
+                    let help = wording.map(|words| format!("it must fail to compile, but with the words `{words}`"));
+                    failed(Kind::Compile, Problem { help, ..problem }, log)
+                }
+                Compilation::Refused(error @ CompileError::Broken(_)) => {
+                    failed(Kind::Crash, kernel.problem(error, launch), "")
+                }
+                Compilation::Refused(error) => failed(Kind::Spec, kernel.problem(error, launch), ""),
+                Compilation::Broke { kind, message, output } => {
+                    failed(*kind, Problem::at(launch, format!("the kernel `{}`: {message}", kernel.name)), output)
+                }
+            })
+        })
+    }
+}

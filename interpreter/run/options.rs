@@ -1,0 +1,96 @@
+//! The options that say how checks run. Each has a variable too, which is how `cargo test` gets them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::builder::FalseyValueParser;
+
+use super::DeviceChoice;
+use crate::plan::Settings;
+use crate::spec::{Entry, Literal, Location, SourceFile, Span, is_name};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Planning")]
+pub(crate) struct PlanOptions {
+    /// Replace the value of a `let`, an `each` or a name in `cases`; repeatable
+    #[arg(long, value_name = "NAME=VALUE", env = "GPUSPEC_SET", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+    /// The seed of all random numbers
+    #[arg(long, value_name = "N", env = "GPUSPEC_SEED", default_value_t = 0)]
+    pub seed: u64,
+    /// Make warnings errors, as for a target that gpuspec does not know
+    #[arg(long, env = "GPUSPEC_STRICT", value_parser = FalseyValueParser::new())]
+    pub strict: bool,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct CacheOptions {
+    /// Compile every source kernel anew, as a test of a compiler must
+    #[arg(long, env = "GPUSPEC_NO_CACHE", value_parser = FalseyValueParser::new())]
+    pub no_cache: bool,
+    /// Where compiled kernels are kept [default: gpuspec in the user's cache folder]
+    #[arg(long, value_name = "FOLDER", env = "GPUSPEC_CACHE_DIR")]
+    pub cache_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Running")]
+pub(crate) struct Options {
+    /// cuda, cuda:1, hip, wgpu, cpu, gpu (any real one) or all; repeatable [default: the machine's NVIDIA or AMD GPU, else wgpu, else cpu]
+    #[arg(long, value_name = "D", env = "GPUSPEC_DEVICE", value_delimiter = ',')]
+    pub device: Vec<DeviceChoice>,
+    /// The deadline of each check's device work, in place of its own
+    #[arg(long, value_name = "SECONDS", env = "GPUSPEC_TIMEOUT", value_parser = seconds)]
+    pub timeout: Option<f64>,
+    #[command(flatten)]
+    pub cache: CacheOptions,
+    #[command(flatten)]
+    pub plan: PlanOptions,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, value)| is_name(name.trim()) && !value.trim().is_empty())
+        .ok_or("write NAME=VALUE, as n=4096")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|seconds| *seconds > 0.0 && *seconds <= 1e9)
+        .ok_or("give a number of seconds above zero, as 30 or 0.5")
+}
+
+impl PlanOptions {
+    pub fn settings(&self) -> Settings {
+        let entry = |(name, value): &(String, String)| {
+            let file =
+                Arc::new(SourceFile { location: Location::Disk("--set".into()), text: format!("{name}={value}") });
+            let span = Span { range: name.len() + 1..file.text.len(), file };
+            (name.clone(), Entry { value: Literal::Text(value.clone()), span, annotation: None })
+        };
+        Settings { seed: self.seed, overrides: self.set.iter().map(entry).collect(), ..Settings::default() }
+    }
+}
+
+impl CacheOptions {
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("gpuspec"))).filter(|_| !self.no_cache)
+    }
+}
+
+impl Options {
+    pub fn settings(&self, bench: bool) -> Arc<Settings> {
+        Arc::new(Settings { timeout: self.timeout, bench, ..self.plan.settings() })
+    }
+
+    /// What a command needs, beside a device and a trial, to give the same result.
+    pub(super) fn arguments(&self) -> Vec<String> {
+        let set = self.plan.set.iter().map(|(name, value)| ("--set", format!("{name}={value}")));
+        let seed = (self.plan.seed != 0).then(|| ("--seed", self.plan.seed.to_string()));
+        let timeout = self.timeout.map(|timeout| ("--timeout", timeout.to_string()));
+        set.chain(seed).chain(timeout).flat_map(|(option, value)| [option.to_owned(), value]).collect()
+    }
+}

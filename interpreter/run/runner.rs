@@ -1,0 +1,134 @@
+//! Runs trials on several devices side by side, each on a thread of its own.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+use std::time::{Instant, SystemTime};
+
+use super::ahead::Ahead;
+use super::devices::Opening;
+use super::interrupt::is_interrupted;
+use super::lane::{Lane, Shared, bare_record};
+use super::session::NotRun;
+use crate::report::model::{DeviceRecord, FORMAT, Report, Shard, Status, TrialResult};
+use crate::spec::Problem;
+use crate::suite::Trial;
+
+/// What happens in a run, as it happens.
+pub(crate) enum Progress<'a> {
+    Opened(&'a DeviceRecord),
+    Unusable(&'a str),
+    /// What only this device's plans have brought out. An error ends the run.
+    Problems(&'a [Problem]),
+    Finished(&'a TrialResult, &'a DeviceRecord),
+}
+
+enum Message {
+    Opened(DeviceRecord),
+    Unusable(String),
+    Problems(Vec<Problem>),
+    Finished(Box<TrialResult>),
+}
+
+/// A report of a run that begins now.
+pub(crate) fn empty_report(seed: u64, shard: Option<Shard>) -> Report {
+    let started =
+        chrono::DateTime::<chrono::Utc>::from(SystemTime::now()).to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
+    Report { format: FORMAT, gpuspec: env!("CARGO_PKG_VERSION").to_owned(), seed, started, shard, ..Report::default() }
+}
+
+/// Fills in the report: every trial gets a result on every device. `watch` can stop the run, with the reason for what is left.
+pub(crate) fn run(
+    report: &mut Report,
+    trials: &[Trial],
+    openings: Vec<Opening>,
+    shared: &Arc<Shared>,
+    fail_fast: bool,
+    mut watch: impl FnMut(Progress<'_>) -> ControlFlow<String>,
+) {
+    let began = Instant::now();
+    report.devices = openings.iter().map(|opening| bare_record(opening.id)).collect();
+    let mut results = vec![Vec::new(); openings.len()];
+    let mut unusable = vec![None; openings.len()];
+    let stopped = OnceLock::new();
+    thread::scope(|scope| {
+        let (sender, messages) = mpsc::channel();
+        for (index, opening) in openings.into_iter().enumerate() {
+            let (sender, stopped) = (sender.clone(), &stopped);
+            let work = move || {
+                drive(opening, trials, shared, fail_fast, stopped, |message| drop(sender.send((index, message))))
+            };
+            thread::Builder::new()
+                .stack_size(crate::STACK_BYTES)
+                .spawn_scoped(scope, work)
+                .expect("a thread for each device");
+        }
+        drop(sender);
+        for (index, message) in messages {
+            let flow = match message {
+                Message::Opened(record) => {
+                    report.devices[index] = record;
+                    watch(Progress::Opened(&report.devices[index]))
+                }
+                Message::Unusable(why) => watch(Progress::Unusable(unusable[index].insert(why))),
+                Message::Problems(problems) => watch(Progress::Problems(&problems)),
+                Message::Finished(result) => {
+                    let flow = watch(Progress::Finished(&result, &report.devices[index]));
+                    results[index].push(*result);
+                    flow
+                }
+            };
+            if let ControlFlow::Break(why) = flow {
+                stopped.get_or_init(|| why);
+            }
+        }
+    });
+    for ((finished, device), unusable) in results.into_iter().zip(&report.devices).zip(unusable) {
+        let message = unusable.or(stopped.get().cloned()).unwrap_or(NotRun::interrupted().0);
+        let left = trials[finished.len()..].iter().map(|trial| TrialResult {
+            name: trial.name.clone(),
+            device: device.id.clone(),
+            status: Status::NotRun,
+            message: message.clone(),
+            ..TrialResult::default()
+        });
+        report.results.extend(finished.into_iter().chain(left));
+    }
+    report.complete = !is_interrupted();
+    report.seconds = began.elapsed().as_secs_f64();
+}
+
+fn drive(
+    opening: Opening,
+    trials: &[Trial],
+    shared: &Arc<Shared>,
+    fail_fast: bool,
+    stopped: &OnceLock<String>,
+    send: impl Fn(Message),
+) {
+    let early = opening.description().map(|device| Ahead::of(device, trials, shared));
+    let mut lane = match opening.finish() {
+        Ok(session) => Lane::new(session, shared.clone()),
+        Err(_) if is_interrupted() => return,
+        Err(why) => return send(Message::Unusable(why)),
+    };
+    // A device that needed a second start may have changed its description.
+    let early = early.filter(|early| early.planner.device == lane.planner.device);
+    let Ahead { planner, plans, errors } =
+        early.unwrap_or_else(|| Ahead::of(lane.planner.device.clone(), trials, shared));
+    lane.planner = planner;
+    if !errors.is_empty() {
+        stopped.get_or_init(|| "a spec has an error".to_owned());
+        return send(Message::Problems(errors));
+    }
+    send(Message::Opened(lane.record.clone()));
+    let mut plans = plans.into_iter();
+    for trial in trials.iter().take_while(|_| stopped.get().is_none() && !is_interrupted()) {
+        let planned = plans.next().unwrap_or_else(|| lane.plan(trial));
+        let result = lane.run(trial, &planned);
+        if fail_fast && result.status.is_failure() {
+            stopped.get_or_init(|| "--fail-fast stopped the run".to_owned());
+        }
+        send(Message::Finished(Box::new(result)));
+    }
+}

@@ -1,0 +1,89 @@
+//! From what happened to what it means: `fails=`, `xfail` and retries, as pure functions.
+
+use crate::execute::protocol::{Failure, Outcome};
+use crate::plan::Xfail;
+use crate::plan::model::Step;
+use crate::report::model::{Kind, Place, Status, TrialResult};
+use crate::spec::Span;
+
+/// One run of a plan.
+pub(crate) struct Attempt {
+    pub outcome: Outcome,
+    /// Where it failed.
+    pub place: Option<Span>,
+    pub output: String,
+    pub cached_kernels: Vec<String>,
+}
+
+/// The worker cannot go on after a fault or a timeout, so it is here that one which its step asked for becomes a pass.
+pub(super) fn against_fails(mut failure: Box<Failure>, steps: &[Step], output: &str) -> Outcome {
+    let Some(fails) =
+        failure.step.and_then(|step| steps.get(step)?.fails.as_ref()).filter(|_| failure.kind != Kind::Assert)
+    else {
+        return Outcome::Failed(failure);
+    };
+    if fails.ends_the_check() && fails.matches(failure.kind, &format!("{}\n{output}", failure.message)) {
+        return Outcome::Passed(Vec::new());
+    }
+    let wording = fails.message.as_ref().map(|message| format!(" and the words `{message}`")).unwrap_or_default();
+    failure.message =
+        format!("this step must fail with `{}`{wording}, and instead: {}", fails.kind.name(), failure.message);
+    Outcome::Failed(failure)
+}
+
+impl Xfail {
+    /// A crash or a hang may be something new, so it is covered only by name; an error in the spec never is.
+    pub(crate) fn covers(&self, kind: Kind) -> bool {
+        kind != Kind::Spec && self.kind.map_or(!matches!(kind, Kind::Crash | Kind::Timeout), |covered| covered == kind)
+    }
+}
+
+/// The result has no name, device or time yet.
+pub(super) fn verdict(attempt: Attempt, xfails: &[Xfail]) -> TrialResult {
+    let result =
+        TrialResult { output: attempt.output, cached_kernels: attempt.cached_kernels, ..TrialResult::default() };
+    match (attempt.outcome, xfails.first()) {
+        (Outcome::Skipped(message), _) => TrialResult { status: Status::Skipped, message, ..result },
+        (Outcome::Passed(benches), None) => TrialResult { status: Status::Passed, benches, ..result },
+        (Outcome::Passed(benches), Some(xfail)) => TrialResult {
+            status: Status::Xpassed,
+            message: format!("it passed, but is expected to fail: {}", xfail.reason),
+            place: Some(Place::of(&xfail.span)),
+            help: Some("if the fault is mended, remove the `xfail` or narrow its condition".to_owned()),
+            benches,
+            ..result
+        },
+        (Outcome::Failed(failure), _) => {
+            let Failure { kind, message, help, mismatch, benches, .. } = *failure;
+            let expected = xfails.iter().find(|xfail| xfail.covers(kind)).map(|xfail| xfail.reason.clone());
+            let status = if expected.is_some() { Status::Xfailed } else { Status::Failed };
+            TrialResult {
+                status,
+                kind: Some(kind),
+                message,
+                help,
+                mismatch,
+                benches,
+                expected,
+                place: attempt.place.as_ref().map(Place::of),
+                ..result
+            }
+        }
+    }
+}
+
+pub(super) fn merits_retry(result: &TrialResult) -> bool {
+    result.status == Status::Failed && result.kind != Some(Kind::Spec)
+}
+
+/// A failure that passes on a later try is flaky, and keeps its details.
+pub(super) fn after_retry(first: TrialResult, retry: &TrialResult, tries: u32) -> TrialResult {
+    match retry.status {
+        Status::Passed | Status::Xpassed => TrialResult {
+            status: Status::Flaky,
+            message: format!("{} (it passed on try {tries})", first.message),
+            ..first
+        },
+        _ => first,
+    }
+}

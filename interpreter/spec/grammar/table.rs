@@ -1,0 +1,157 @@
+//! The grammar.
+
+use super::rule::Place::{self, Cases, Check, Data, File, Kernel, Launch, Steps, Target};
+use super::rule::Value::{Argument, Expression, Label, Name, OneOf, Options, Path, Source, Text};
+use super::rule::{ARGUMENT, BLOCK, Block, Properties, Rule};
+
+const MANY: usize = usize::MAX;
+
+const STEP: &[Place] = &[Check, Steps];
+const SETTING: &[Place] = &[File, Check, Steps];
+const BRANCH: &[Place] = &[File, Check, Steps, Kernel, Launch];
+
+const KINDS: &[&str] = &[
+    "mismatch",
+    "unwritten",
+    "overrun",
+    "assert",
+    "compile",
+    "allocation",
+    "launch",
+    "fault",
+    "timeout",
+    "crash",
+    "slow",
+];
+const FAILS: Properties =
+    &[("fails", OneOf(&["compile", "allocation", "launch", "fault", "timeout"])), ("message", Text)];
+const UNOBSERVED: Properties = &[("unobserved", Text)];
+const STREAM: Properties = &[("stream", Name)];
+const FILE: Properties = &[("file", Path)];
+const REASON: Properties = &[("reason", Text)];
+const GEOMETRY: Properties = &[("grid", Expression), ("block", Expression)];
+const BUILT_IN_SETTINGS: Properties = &[
+    ("start", Expression),
+    ("step", Expression),
+    ("axis", Expression),
+    ("stride", Expression),
+    ("padding", Expression),
+    ("eps", Expression),
+    ("heads", Expression),
+];
+const COMPARISON: Properties = &[
+    ("that", Expression),
+    ("abs", Expression),
+    ("rel", Expression),
+    ("ulp", Expression),
+    ("outliers", Expression),
+    ("bitwise", Expression),
+    ("signed-zero", Expression),
+    ("sample", Expression),
+    ("on", OneOf(&["host", "device"])),
+];
+
+const PLAIN: Rule = Rule {
+    names: &[],
+    places: STEP,
+    form: "",
+    required: &[],
+    more: (Expression, 0),
+    properties: &[],
+    binds: false,
+    block: Block::Never,
+    exclusive: &[],
+    needs: None,
+};
+
+/// A row of `cases`, which may have any name.
+pub(super) const ROW: Rule = Rule { places: &[Cases], form: "ROW name=value …", binds: true, ..PLAIN };
+
+/// A line of a `target`. The table of targets knows their names.
+pub(super) const FACT: Rule =
+    Rule { places: &[Target], form: "FIELD VALUE", more: (Options, MANY), binds: true, ..PLAIN };
+
+#[rustfmt::skip]
+pub(super) const RULES: &[Rule] = &[
+    Rule { names: &["check"], places: &[File], form: "check \"NAME\" { … }",
+        required: &[("a name", Label)], block: Block::Required(Check), ..PLAIN },
+    Rule { names: &["kernel"], places: &[File], form: "kernel NAME { … }",
+        required: &[("a name", Label)], block: Block::Required(Kernel), ..PLAIN },
+    Rule { names: &["steps"], places: &[File], form: "steps NAME { … }",
+        required: &[("a name", Label)], block: Block::Required(Steps), ..PLAIN },
+    Rule { names: &["target"], places: &[File], form: "target NAME like=OTHER { … }",
+        required: &[("a name", Name)], properties: &[&[("like", Label)]], block: Block::Optional(Target), ..PLAIN },
+    Rule { names: &["include"], places: &[File], form: "include \"PATH\"", required: &[("a path", Path)], ..PLAIN },
+
+    Rule { names: &["let"], places: SETTING, form: "let NAME VALUE",
+        required: &[("a name", Name), ("a value", Expression)], ..PLAIN },
+    Rule { names: &["tags"], places: SETTING, form: "tags TAG …",
+        required: &[("a tag", Label)], more: (Label, MANY), ..PLAIN },
+    Rule { names: &["timeout"], places: SETTING, form: "timeout SECONDS",
+        required: &[("a number of seconds", Expression)], ..PLAIN },
+    Rule { names: &["xfail"], places: SETTING, form: "xfail \"CONDITION\" reason=\"…\"",
+        more: (Expression, 1), properties: &[REASON, &[("kind", OneOf(KINDS))]], ..PLAIN },
+    Rule { names: &["if"], places: BRANCH, form: "if \"CONDITION\" { … }",
+        required: &[("a condition", Expression)], properties: &[REASON], block: Block::Branch, ..PLAIN },
+    Rule { names: &["else-if"], places: BRANCH, form: "else-if \"CONDITION\" { … }",
+        required: &[("a condition", Expression)], properties: &[REASON], block: Block::Branch, ..PLAIN },
+    Rule { names: &["else"], places: BRANCH, form: "else { … }", block: Block::Branch, ..PLAIN },
+
+    Rule { names: &["each"], places: &[Check], form: "each NAME VALUE …",
+        required: &[("a name", Name), ("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
+    Rule { names: &["cases"], places: &[Check], form: "cases { ROW name=value …; … }",
+        block: Block::Required(Cases), ..PLAIN },
+
+    Rule { names: &["buffer"], form: "buffer NAME TYPE DIMENSION … fill=\"FORMULA\"",
+        required: &[("a name", Name), ("a type", Expression)], more: (Expression, MANY),
+        properties: &[&[("bytes", Expression), ("fill", Expression)], FILE, FAILS, UNOBSERVED],
+        block: Block::Optional(Data), exclusive: &[&[ARGUMENT, "bytes"], &["fill", "file", BLOCK]],
+        needs: Some(("a size", &[ARGUMENT, "bytes", "file", BLOCK])), ..PLAIN },
+    Rule { names: &["write"], form: "write BUFFER \"FORMULA\"",
+        required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[FILE, STREAM, FAILS, UNOBSERVED],
+        block: Block::Optional(Data), exclusive: &[&[ARGUMENT, "file", BLOCK]],
+        needs: Some(("data", &[ARGUMENT, "file", BLOCK])), ..PLAIN },
+    Rule { names: &["memset"], form: "memset BUFFER BYTE",
+        required: &[("a buffer", Expression), ("a byte", Expression)], properties: &[STREAM, FAILS, UNOBSERVED], ..PLAIN },
+    Rule { names: &["copy"], form: "copy FROM TO",
+        required: &[("a source", Expression), ("a destination", Expression)],
+        properties: &[STREAM, FAILS, UNOBSERVED], ..PLAIN },
+    Rule { names: &["poison"], form: "poison BUFFER", required: &[("a buffer", Expression)], ..PLAIN },
+    Rule { names: &["compute"], form: "compute BUFFER \"FORMULA\"",
+        required: &[("a buffer", Expression), ("a formula", Expression)],
+        properties: &[GEOMETRY, FAILS, UNOBSERVED], ..PLAIN },
+    Rule { names: &["launch"], form: "launch KERNEL ARGUMENT … grid=BLOCKS block=THREADS",
+        required: &[("a kernel", Label)], more: (Argument, MANY),
+        properties: &[GEOMETRY, &[("shared", Expression)], STREAM, BUILT_IN_SETTINGS, FAILS, UNOBSERVED],
+        block: Block::Optional(Launch), ..PLAIN },
+    Rule { names: &["stream"], form: "stream NAME", required: &[("a name", Name)], ..PLAIN },
+    Rule { names: &["sync"], form: "sync STREAM", more: (Name, 1), properties: &[FAILS], ..PLAIN },
+    Rule { names: &["repeat"], form: "repeat COUNT as=NAME { … }",
+        required: &[("a count", Expression)], properties: &[&[("as", Name)]], block: Block::Required(Steps), ..PLAIN },
+    Rule { names: &["do"], form: "do STEPS name=value …", required: &[("the name of a `steps`", Label)], binds: true, ..PLAIN },
+    Rule { names: &["expect"], form: "expect BUFFER \"FORMULA\"",
+        required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[FILE, COMPARISON, UNOBSERVED],
+        block: Block::Optional(Data),
+        exclusive: &[
+            &[ARGUMENT, "file", "that", BLOCK], &["that", "bitwise", "abs"], &["that", "bitwise", "rel"],
+            &["that", "bitwise", "ulp"], &["that", "signed-zero"],
+        ],
+        needs: Some(("something to expect", &[ARGUMENT, "file", "that", BLOCK])), ..PLAIN },
+    Rule { names: &["assert"], form: "assert \"CONDITION\"", required: &[("a condition", Expression)], ..PLAIN },
+    Rule { names: &["skip"], form: "skip \"REASON\"", required: &[("a reason", Text)], ..PLAIN },
+    Rule { names: &["bench"], form: "bench bytes=N { … }",
+        properties: &[&[("bytes", Expression), ("flops", Expression), ("at-least", Expression)]],
+        block: Block::Required(Steps), ..PLAIN },
+
+    Rule { names: &["values"], places: &[Data], form: "values VALUE …",
+        required: &[("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
+    Rule { names: &["bits"], places: &[Data], form: "bits PATTERN …",
+        required: &[("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
+
+    Rule { names: &["cpp", "cuda", "hip", "wgsl"], places: &[Kernel], form: "cpp #\"SOURCE\"# entry=NAME",
+        more: (Source, 1), properties: &[FILE, &[("entry", Label), ("options", Options)]],
+        exclusive: &[&[ARGUMENT, "file"]], needs: Some(("source", &[ARGUMENT, "file"])), ..PLAIN },
+    Rule { names: &["define"], places: &[Launch], form: "define NAME=VALUE …", binds: true, ..PLAIN },
+    Rule { names: &["options"], places: &[Launch], form: "options \"OPTIONS\"",
+        required: &[("the compiler's options", Options)], ..PLAIN },
+];

@@ -1,0 +1,21 @@
+//! KDL text to a tree with spans, whose nodes have the shape that the language allows.
+
+mod convert;
+mod grammar;
+mod load;
+pub(crate) mod npy;
+mod problem;
+mod render;
+mod scan;
+mod source;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod words;
+
+pub(crate) use load::{load, parse, read_text};
+pub(crate) use problem::{Problem, Severity, nearest};
+pub(crate) use render::render;
+pub(crate) use source::{EMBEDDED, Location, SourceFile, Span};
+pub(crate) use tree::{Entry, Literal, Node, Property};
+pub(crate) use words::{UNITS, continues_name, is_name};

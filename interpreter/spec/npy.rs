@@ -1,0 +1,113 @@
+//! NumPy's .npy files.
+
+use std::io::Read;
+
+use gpuspec_backends::Elem;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use super::Location;
+use super::words::brief;
+
+/// NumPy's own limit.
+const MAX_HEADER: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Array {
+    pub elem: Elem,
+    /// Empty for a scalar.
+    pub shape: Vec<u64>,
+    /// Little-endian, row by row.
+    pub bytes: Vec<u8>,
+}
+
+/// An error names the file, the cause and the fix.
+pub(crate) fn read(location: &Location) -> Result<Array, String> {
+    let file = location.open().map_err(|error| format!("cannot read {location}: {error}"))?;
+    decode(file).map_err(|cause| format!("{location} {cause}"))
+}
+
+pub(super) fn decode(mut file: impl Read) -> Result<Array, String> {
+    let mut read = |bytes: &mut Vec<u8>, most: u64| {
+        file.by_ref().take(most).read_to_end(bytes).map_err(|error| format!("cannot be read: {error}"))
+    };
+    let mut bytes = Vec::new();
+    read(&mut bytes, 12 + MAX_HEADER as u64)?;
+    screen(&bytes)?;
+    let mut rest = bytes.as_slice();
+    let header = NpyHeader::from_reader(&mut rest).map_err(|error| damaged(&brief(&error.to_string())))?;
+    bytes.drain(..bytes.len() - rest.len());
+
+    let (elem, shape) = (element(&header.dtype())?, header.shape().to_vec());
+    if header.order() == Order::Fortran && shape.iter().filter(|length| **length > 1).count() > 1 {
+        return Err("is in Fortran order: save `numpy.ascontiguousarray(a)`".into());
+    }
+    // The buffer grows with what the file holds, never with what it declares.
+    let size = shape.iter().fold(elem.size() as u64, |size, length| size.saturating_mul(*length));
+    let missing = size.saturating_add(1).saturating_sub(bytes.len() as u64);
+    read(&mut bytes, missing)?;
+    match bytes.len() as u64 {
+        found if found < size => Err(format!(
+            "is cut short: {elem} of shape {shape:?} takes {size} bytes, and it has {found}; copy or save it again"
+        )),
+        found if found > size => {
+            Err(format!("holds more than its {elem} of shape {shape:?}: save one array to a file"))
+        }
+        _ if elem == Elem::Bool && bytes.iter().any(|byte| *byte > 1) => {
+            Err("holds a bool that is neither 0 nor 1: save `a.view('uint8')`".into())
+        }
+        _ => Ok(Array { elem, shape, bytes }),
+    }
+}
+
+fn damaged(cause: &str) -> String {
+    format!("has a damaged header ({cause}): save it again with `numpy.save`")
+}
+
+/// Refuses the headers on which npyz would allocate without bound, recurse deeply, or overflow.
+fn screen(bytes: &[u8]) -> Result<(), String> {
+    let (length, rest) = match bytes.strip_prefix(b"\x93NUMPY") {
+        Some([1, _, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
+        Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        Some(_) => return Err(damaged("it is cut short")),
+        None if bytes.starts_with(b"PK") => {
+            return Err("is a zip archive, as .npz and .pt files are: save one array with `numpy.save`".into());
+        }
+        None if bytes.starts_with(b"version https://git-lfs") => {
+            return Err("is a Git LFS pointer: run `git lfs pull`".into());
+        }
+        None => return Err("is not a .npy file: write it with `numpy.save`".into()),
+    };
+    let header = rest.get(..length as usize).ok_or_else(|| damaged("it is cut short, or too long"))?;
+    let header = String::from_utf8_lossy(header);
+    if header.contains('[') || header.matches(['(', '{']).count() > 2 {
+        return Err(RECORDS.into());
+    }
+    let shape = header.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(shape, _)| shape);
+    let mut lengths = shape.split(',').map(str::trim).filter(|length| !length.is_empty());
+    match lengths.try_fold(8u64, |bytes, length| bytes.checked_mul(length.parse::<u64>().ok()?.max(1))) {
+        Some(_) => Ok(()),
+        None => Err(damaged(&format!("no array can have the shape ({})", brief(shape)))),
+    }
+}
+
+const RECORDS: &str = "holds records: save one field, as `a['name']`";
+
+fn element(dtype: &DType) -> Result<Elem, String> {
+    let DType::Plain(name) = dtype else { return Err(RECORDS.into()) };
+    let elem = match (name.type_char(), name.size_field()) {
+        (TypeChar::Bool, 1) => Some(Elem::Bool),
+        (TypeChar::Int, size @ 1..=8) => Elem::from_name(&format!("i{}", 8 * size)),
+        (TypeChar::Uint, size @ 1..=8) => Elem::from_name(&format!("u{}", 8 * size)),
+        (TypeChar::Float, size @ 1..=8) => Elem::from_name(&format!("f{}", 8 * size)),
+        _ => None,
+    };
+    match elem {
+        Some(elem) if elem.size() > 1 && name.endianness() == Endianness::Big => {
+            Err("is big-endian: save `a.astype(a.dtype.newbyteorder('<'))`".into())
+        }
+        Some(elem) => Ok(elem),
+        None => Err(format!(
+            "holds the type `{name}`, which is not a bool, an integer, f16, f32 or f64: save `a.astype('float32')`"
+        )),
+    }
+}

@@ -1,0 +1,86 @@
+//! Where text comes from, and places in it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs, io};
+
+use include_dir::{Dir, include_dir};
+use serde::{Deserialize, Serialize};
+
+/// The suites that the binary carries.
+pub(crate) static EMBEDDED: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/specs");
+
+/// A file on disk, or one of the suites that the binary carries.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Location {
+    Disk(PathBuf),
+    /// A path below `specs/`.
+    Embedded(PathBuf),
+}
+
+impl Location {
+    /// The file that `path` names when it is written in this one.
+    pub fn sibling(&self, path: &str) -> Location {
+        match self {
+            Location::Disk(file) => Location::Disk(file.with_file_name("").join(path)),
+            Location::Embedded(file) => {
+                let mut resolved = file.with_file_name("");
+                for component in Path::new(path).components() {
+                    match component {
+                        Component::CurDir => {}
+                        Component::ParentDir if resolved.pop() => {}
+                        other => resolved.push(other),
+                    }
+                }
+                Location::Embedded(resolved)
+            }
+        }
+    }
+
+    pub fn open(&self) -> io::Result<Box<dyn io::Read>> {
+        match self {
+            Location::Disk(path) => Ok(Box::new(fs::File::open(path)?)),
+            Location::Embedded(path) => match EMBEDDED.get_file(path) {
+                Some(file) => Ok(Box::new(file.contents())),
+                None => Err(io::ErrorKind::NotFound.into()),
+            },
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path: Cow<'_, Path> = match self {
+            Location::Disk(path) => path.into(),
+            Location::Embedded(path) => Path::new("specs").join(path).into(),
+        };
+        path.display().fmt(f)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SourceFile {
+    pub location: Location,
+    pub text: String,
+}
+
+/// A range of bytes in a file.
+#[derive(Clone)]
+pub(crate) struct Span {
+    pub file: Arc<SourceFile>,
+    pub range: Range<usize>,
+}
+
+impl Span {
+    pub fn text(&self) -> &str {
+        &self.file.text[self.range.clone()]
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{:?}", self.file.location, self.range)
+    }
+}

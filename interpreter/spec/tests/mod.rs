@@ -1,0 +1,4 @@
+mod accepted;
+mod arrays;
+mod refused;
+mod support;

@@ -1,0 +1,78 @@
+//! The files that specs name. Each is read once, however many trials and devices ask for it.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use gpuspec_backends::Elem;
+use gpuspec_backends::source::{CompileError, Compiled, Source};
+
+use crate::spec::{self, Entry, Literal, Location, Node, Problem, Span};
+
+struct Memo<K, V>(LazyLock<Mutex<HashMap<K, V>>>);
+
+impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
+    const fn new() -> Self {
+        Memo(LazyLock::new(Mutex::default))
+    }
+
+    fn get(&self, key: &K, make: impl FnOnce() -> V) -> V {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key.clone()).or_insert_with(make).clone()
+    }
+}
+
+pub(crate) struct Array {
+    pub elem: Elem,
+    pub shape: Vec<u64>,
+    pub bytes: Arc<Vec<u8>>,
+}
+
+/// The same for every path to one file.
+pub(crate) fn identity(location: &Location) -> Location {
+    match location {
+        Location::Disk(path) => Location::Disk(path.canonicalize().unwrap_or_else(|_| path.clone())),
+        embedded => embedded.clone(),
+    }
+}
+
+/// A problem with no place of its own gets that of the path.
+fn placed(problem: Problem, path: &Span) -> Problem {
+    Problem { span: problem.span.or_else(|| Some(path.clone())), ..problem }
+}
+
+pub(crate) fn nodes(location: &Location, path: &Span) -> Result<Arc<Vec<Node>>, Problem> {
+    static READ: Memo<Location, Result<Arc<Vec<Node>>, Vec<Problem>>> = Memo::new();
+    READ.get(location, || spec::load(location).map(Arc::new))
+        .map_err(|mut problems| placed(problems.swap_remove(0), path))
+}
+
+/// A kernel's source file, as an entry that spans all of it.
+pub(crate) fn source(location: &Location, path: &Span) -> Result<Entry, Problem> {
+    static READ: Memo<Location, Result<Entry, Problem>> = Memo::new();
+    let read = || {
+        let file = spec::read_text(location)?;
+        Ok(Entry {
+            value: Literal::Text(file.text.clone()),
+            span: Span { range: 0..file.text.len(), file },
+            annotation: None,
+        })
+    };
+    READ.get(location, read).map_err(|problem| placed(problem, path))
+}
+
+pub(crate) fn array(location: &Location, path: &Span) -> Result<Arc<Array>, Problem> {
+    static READ: Memo<Location, Result<Arc<Array>, String>> = Memo::new();
+    let read = || {
+        spec::npy::read(location)
+            .map(|array| Arc::new(Array { elem: array.elem, shape: array.shape, bytes: Arc::new(array.bytes) }))
+    };
+    READ.get(location, read).map_err(|message| {
+        Problem::at(path, message)
+            .help("a path is relative to the file that holds it, and `numpy.save` writes such a file")
+    })
+}
+
+pub(crate) fn wgsl(source: &Arc<Source>) -> Result<Arc<Compiled>, CompileError> {
+    static COMPILED: Memo<Arc<Source>, Result<Arc<Compiled>, CompileError>> = Memo::new();
+    COMPILED.get(source, || gpuspec_backends::compile::compile(source).map(Arc::new))
+}

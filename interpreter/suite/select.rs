@@ -1,0 +1,67 @@
+//! Chooses trials by name, tag and shard.
+
+use std::str::FromStr;
+
+use super::Trial;
+use crate::report::model::Shard;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Choosing trials")]
+pub(crate) struct Selection {
+    /// Only trials whose name holds this text; repeatable
+    #[arg(long, value_name = "TEXT", env = "GPUSPEC_FILTER", allow_hyphen_values = true)]
+    pub filter: Vec<String>,
+    /// --filter and --skip match whole names
+    #[arg(long, env = "GPUSPEC_EXACT", value_parser = clap::builder::FalseyValueParser::new())]
+    pub exact: bool,
+    /// Leave out trials whose name holds this text; repeatable
+    #[arg(long, value_name = "TEXT", env = "GPUSPEC_SKIP", allow_hyphen_values = true)]
+    pub skip: Vec<String>,
+    /// Only trials with one of these tags; repeatable
+    #[arg(long, value_name = "TAG", env = "GPUSPEC_TAG", value_delimiter = ',')]
+    pub tag: Vec<String>,
+    /// Only the Kth of N even shares of the chosen trials, K from 1
+    #[arg(long, value_name = "K/N", env = "GPUSPEC_SHARD")]
+    pub shard: Option<ShardChoice>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ShardChoice {
+    index: u32,
+    count: u32,
+}
+
+impl FromStr for ShardChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<ShardChoice, Self::Err> {
+        let choice = text
+            .split_once('/')
+            .and_then(|(index, count)| Some(ShardChoice { index: index.parse().ok()?, count: count.parse().ok()? }));
+        choice.filter(|choice| (1..=choice.count).contains(&choice.index)).ok_or("write K/N with K from 1 to N, as 2/8")
+    }
+}
+
+impl Selection {
+    pub fn admits_name(&self, name: &str) -> bool {
+        let matches = |text: &String| if self.exact { name == text } else { name.contains(text) };
+        (self.filter.is_empty() || self.filter.iter().any(matches)) && !self.skip.iter().any(matches)
+    }
+
+    /// Shards are dealt out in the order of the names, so they differ by at most one trial and do not depend on the order of the paths.
+    pub fn choose(&self, trials: &[Trial]) -> (Vec<Trial>, Option<Shard>) {
+        let is_tagged = |trial: &Trial| self.tag.is_empty() || self.tag.iter().any(|tag| trial.tags.contains(tag));
+        let chosen: Vec<&Trial> =
+            trials.iter().filter(|trial| is_tagged(trial) && self.admits_name(&trial.name)).collect();
+        let Some(ShardChoice { index, count }) = self.shard.filter(|_| !chosen.is_empty()) else {
+            return (chosen.into_iter().cloned().collect(), None);
+        };
+        let mut names: Vec<&str> = chosen.iter().map(|trial| &trial.name[..]).collect();
+        names.sort_unstable();
+        let selection = blake3::hash(names.join("\0").as_bytes()).to_hex()[..16].to_owned();
+        let is_ours = |trial: &&Trial| {
+            names.partition_point(|name| *name < &trial.name[..]) % count as usize == index as usize - 1
+        };
+        (chosen.iter().copied().filter(is_ours).cloned().collect(), Some(Shard { index, count, selection }))
+    }
+}

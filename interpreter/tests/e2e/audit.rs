@@ -1,0 +1,92 @@
+//! `gpuspec audit`, and the suites that gpuspec carries.
+
+use crate::support::{Outcome, Project, Test, tests};
+
+const SPECS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/specs");
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        steps_that_are_written_over_are_flagged: [],
+        a_tolerance_that_accepts_zeros_is_flagged: [],
+        a_condition_that_accepts_damage_is_flagged: [],
+        unobserved_is_honoured: [],
+        sound_checks_are_clean: [],
+        a_failing_check_is_not_audited: [],
+        the_suites_are_clean: [Lavapipe],
+        the_suites_compile_for_each_chip: [Nvrtc, Hiprtc],
+    ]
+}
+
+fn audit(spec: &str) -> Outcome {
+    Project::new().file("a.kdl", spec).gpuspec(["audit", "a.kdl", "--device", "cpu"]).run()
+}
+
+/// A first test of a GPU, as people write it: the kernel writes over all that is read back.
+const OVERWRITTEN: &str = r#"check first {
+    buffer x i32 64
+    memset x 0
+    write x "i + 100"
+    compute "x[0..32]" "2 * i"
+    expect "x[0..32]" "2 * i"
+}"#;
+
+const SOFTMAX: &str = r#"check softmax {
+    buffer x f32 2 4096 fill="uniform(-1, 1)"
+    buffer y f32 2 4096
+    launch softmax x y
+    expect y "reference(y)" abs=1e-3
+}"#;
+
+fn steps_that_are_written_over_are_flagged() {
+    let outcome = audit(OVERWRITTEN);
+    outcome.exits(1).prints("5 faults planted, 2 unnoticed");
+    outcome.prints("this memset left out").prints("a.kdl:3:5").prints("this upload left out").prints("a.kdl:4:5");
+}
+
+fn a_tolerance_that_accepts_zeros_is_flagged() {
+    audit(SOFTMAX).exits(1).prints("still passes with `y` all zeros").prints(" 1 unnoticed");
+    audit(&SOFTMAX.replace("abs=1e-3", "rel=1e-5")).exits(0).prints("4 faults planted, 0 unnoticed");
+}
+
+fn a_condition_that_accepts_damage_is_flagged() {
+    let spec = r#"check c { buffer x f32 9; compute x "i + 1"; expect x that="got(x) != 0"; }"#;
+    audit(spec).exits(1).prints("element 4 of `x` far off").prints(" 1 unnoticed");
+}
+
+fn unobserved_is_honoured() {
+    let marked = |step: &str, spec: &str| spec.replace(step, &format!("{step} unobserved=\"on purpose\""));
+    audit(&marked("memset x 0", OVERWRITTEN)).exits(1).prints("4 faults planted, 1 unnoticed");
+    audit(&marked("100\"", &marked("memset x 0", OVERWRITTEN))).exits(0);
+    audit(&marked("abs=1e-3", SOFTMAX)).exits(0);
+}
+
+fn sound_checks_are_clean() {
+    let spec = r#"
+        check "two passes" { buffer a u8 4096 fill="i % 256"; buffer b u8 4096; copy a b; expect b a; }
+        check "zeros" { buffer x u8 4096; memset x 0; expect x 0; }
+        check "residual" { buffer x f32 8; compute x "1e-9 * i"; expect x 0 abs=1e-6; }
+        check "integers within one" { buffer x i32 9; compute x "(i - 4) * 9"; expect x "(i - 4) * 9" abs=1; }
+        check "outliers" { buffer x i32 9; compute x "i + 1"; expect x "i + 1" outliers=2; }
+        check "sample" { buffer x i32 900; compute x "i + 1"; expect x "i + 1" sample=9; }
+        check "on the device" { buffer x i32 9000; compute x "i + 1"; expect x "i + 1" on=device; }
+        check "rounds" { buffer x i32 9; repeat 3 { poison x; compute x i; expect x i; }; }
+    "#;
+    audit(spec).exits(0).prints("8 checks audited").prints(" 0 unnoticed");
+}
+
+fn a_failing_check_is_not_audited() {
+    audit("check c { buffer x u8 1 fill=1; expect x 2; }").exits(1).prints("0 checks audited");
+    audit("check c { assert cpu; }").exits(3);
+}
+
+fn the_suites_are_clean() {
+    Project::new().gpuspec(["audit", SPECS, "--device", "wgpu"]).with_lavapipe().patiently().exits(0);
+}
+
+fn the_suites_compile_for_each_chip() {
+    let targets = "sm_80,sm_90,sm_120,gfx90a,gfx942,gfx1100,gfx1151,gfx1201";
+    Project::new()
+        .gpuspec(["check", SPECS, "--strict", "--compile", "--quiet", "--target", targets])
+        .patiently()
+        .exits(0);
+}

@@ -1,0 +1,68 @@
+use serde_json::Value;
+
+use super::suite::{FAILS, PASSES, project, read, report, run};
+use crate::support::{Outcome, Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        each_night_is_the_next_ones_baseline: [],
+        changes_are_listed_apart: [],
+        what_was_not_selected_is_not_missing: [],
+        a_bad_baseline_stops_the_run: [],
+    ]
+}
+
+fn changes(outcome: &Outcome) -> Vec<String> {
+    let changes = outcome.report["changes"]["trials"].as_array().unwrap_or_else(|| panic!("no changes\n{outcome}"));
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let mut changes: Vec<_> = changes.iter().map(|it| text(&it["change"]) + " " + &text(&it["name"])).collect();
+    changes.sort();
+    changes
+}
+
+fn each_night_is_the_next_ones_baseline() {
+    let project = project(&[PASSES, FAILS]);
+    run(&project, "--json 0.json").exits(1);
+    run(&project, "--baseline 0.json --json 0.json").exits(2).prints("would be lost");
+    for night in 1..=2 {
+        let outcome = run(&project, &format!("--baseline {}.json --json {night}.json", night - 1));
+        outcome.exits(0).has("a::bad", "status", "xfailed").prints("no change since the baseline");
+    }
+    project.write("a.kdl", "check bad { assert \"1 == 2\"; }");
+    run(&project, "--baseline 2.json").exits(1).failed("a::bad", "assert");
+}
+
+fn changes_are_listed_apart() {
+    let project = project(&[PASSES, FAILS, &PASSES.replace("good", "gone"), &PASSES.replace("good", "hidden")]);
+    run(&project, "--json old.json").exits(1);
+    let swapped = [FAILS.replace("bad", "good"), PASSES.replace("good", "bad")].concat();
+    project.write("a.kdl", swapped + "check hidden { skip \"not today\"; assert \"1 == 1\"; }");
+    run(&project, "--json new.json").exits(1);
+    for outcome in [run(&project, "--baseline old.json"), report(&project, "new.json --baseline old.json --json -")] {
+        outcome.exits(1).prints("new failures since the baseline:\n  a::good");
+        let expected = ["fixed a::bad", "missing a::gone", "new-failure a::good", "newly-skipped a::hidden"];
+        assert_eq!(changes(&outcome), expected);
+    }
+}
+
+fn what_was_not_selected_is_not_missing() {
+    let tagged = "check tagged { tags quick; assert \"1 == 1\"; }\n";
+    let project = project(&[PASSES, FAILS, tagged, &PASSES.replace("good", "gone")]);
+    run(&project, "--json old.json").exits(1);
+    project.write("a.kdl", [PASSES, FAILS, tagged].concat());
+    for options in ["--filter good", "--skip gone --skip bad"] {
+        assert_eq!(changes(run(&project, &format!("--baseline old.json {options}")).exits(0)), [""; 0], "{options}");
+    }
+    assert!(changes(&run(&project, "--baseline old.json --tag quick")).iter().all(|change| change.contains("gone")));
+    for shard in 1..=2 {
+        run(&project, &format!("--baseline old.json --shard {shard}/2 --json {shard}.json")).exits(0);
+    }
+    assert_eq!(changes(report(&project, "1.json 2.json --json -").exits(0)), ["missing a::gone"]);
+}
+
+fn a_bad_baseline_stops_the_run() {
+    let project = project(&[PASSES]).file("notes.json", "[1, 2]");
+    run(&project, "--baseline nowhere.json").exits(2).prints("the baseline nowhere.json cannot be read");
+    run(&project, "--baseline notes.json").exits(2).prints("is not a gpuspec report");
+    assert_eq!(read(&project, "notes.json"), "[1, 2]");
+}

@@ -1,0 +1,111 @@
+//! The HTML report, used in headless Chromium.
+
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::suite::{project, read, report, run};
+use crate::support::{Need, Project, Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        a_wrong_tile_shows_on_the_map: [Chromium],
+        filters_changes_and_benchmarks_work: [Chromium],
+        ten_thousand_trials_on_eight_devices_stay_usable: [Chromium],
+    ]
+}
+
+/// Opens `run.html` at `fragment`, and gives what the JavaScript `steps` return. Any error in the page fails the test.
+fn browse(project: &Project, fragment: &str, steps: &str) -> Value {
+    let watch = "<head><script>const errors = []; onerror = (message) => errors.push(message);</script>";
+    let probe = format!("<script>{}\nanswer(() => {{ {steps} }});</script></body>", include_str!("probe.js"));
+    project.write("probed.html", read(project, "run.html").replacen("<head>", watch, 1).replacen("</body>", &probe, 1));
+    let mut chromium = Command::new(Need::Chromium.path().unwrap());
+    chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]);
+    chromium.args(["--disable-background-networking", "--disable-component-update"]);
+    chromium.arg(format!("--user-data-dir={}", project.path("profile").display()));
+    if project.path("").metadata().unwrap().uid() == 0 {
+        chromium.arg("--no-sandbox");
+    }
+    let output = chromium.arg(format!("file://{}#{fragment}", project.path("probed.html").display())).output().unwrap();
+    let dom = String::from_utf8_lossy(&output.stdout);
+    let answer = dom.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>"));
+    let answer = answer.unwrap_or_else(|| panic!("no answer: {}", String::from_utf8_lossy(&output.stderr))).0;
+    let answer = answer.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+    let mut answer: Value = serde_json::from_str(&answer).unwrap();
+    assert_eq!(answer["errors"], json!([]));
+    answer["value"].take()
+}
+
+fn a_wrong_tile_shows_on_the_map() {
+    let project = project(&[r#"
+check "<img src=x> & ]]></script>" {
+    buffer y f32 32 32 fill="i0 >= 8 && i0 < 12 && i1 >= 16 && i1 < 20 ? 1.0000005 : 1.0"
+    expect y 1 ulp=1
+}"#]);
+    run(&project, "--html run.html").exits(1);
+    let steps = r##"return {
+        verdict: texts("#verdict"), names: names(), images: document.images.length, marked: texts("mark"),
+        cells: texts("#map .wrong title").filter((_, index, all) => index == 0 || index == all.length - 1),
+        wrong: texts("#map .wrong").length, histogram: texts("#histogram span"), first: texts(".elements td")[0],
+        notices: texts(".notice") }"##;
+    let expected = json!({
+        "verdict": ["Failed"], "names": ["a::<img src=x> & ]]></script>"], "images": 0, "marked": ["expect y 1 ulp=1"],
+        "cells": ["row 8, column 16: 1 wrong", "row 11, column 19: 1 wrong"],
+        "wrong": 16, "histogram": ["≤ 4", "16"], "first": "[8, 16]",
+        "notices": ["no GPU was tested: cpu:0 runs in software"],
+    });
+    assert_eq!(browse(&project, "", steps), expected);
+}
+
+fn filters_changes_and_benchmarks_work() {
+    let text = include_str!("../../../report/tests/format-1.json").replace("block 1", r"<b>\u001b[2J");
+    let project = Project::new().file("old.json", text);
+    report(&project, "old.json --html run.html").exits(1);
+    let steps = r##"
+        const seen = { linked: texts("#detail h2"), verdict: texts("#verdict"), benches: texts("#benches td") };
+        for (const filter of ["flaky", "fixed", "missing", "all"]) seen[filter] = (click(`[data-filter=${filter}]`), names());
+        seen.all = seen.all.length;
+        search("OUTSIDE ulp");
+        seen.found = names();
+        seen.printed = texts(".output");
+        click("#matrix td:last-child button");
+        seen.clicked = texts("#detail h2");
+        return seen"##;
+    let expected = json!({
+        "linked": ["xfailed maths::remainder"], "verdict": ["Incomplete"],
+        "benches": ["4.10 TB/s (at least 3.00 TB/s), median 523 µs, spread 1.20 µs", ""],
+        "flaky": ["memory::copy::race"], "fixed": ["memory::copy::rate"], "missing": ["memory::old"], "all": 6,
+        "found": ["maths::sine::within two ulp"], "printed": ["block 0 done\n<b>\\u{1b}[2J done\n"],
+        "clicked": ["passed maths::sine::within two ulp"],
+    });
+    assert_eq!(browse(&project, "check=maths::remainder&device=wgpu:0", steps), expected);
+}
+
+fn ten_thousand_trials_on_eight_devices_stay_usable() {
+    let device = |index| json!({ "id": format!("cuda:{index}"), "name": "GPU", "backend": "cuda", "arch": "", "hardware": true });
+    let results: Vec<String> = (0..80_000)
+        .map(|index| {
+            let (trial, device) = (index / 8, index % 8);
+            let status = if trial == 5 || (trial == 9876 && device == 6) { "failed" } else { "passed" };
+            format!(r#"{{"name":"big::sweep[n={trial}]","device":"cuda:{device}","status":"{status}"}}"#)
+        })
+        .collect();
+    let (devices, results) = (Value::from_iter((0..8).map(device)), results.join(","));
+    let text = format!(r#"{{"format":1,"complete":true,"devices":{devices},"results":[{results}]}}"#);
+    let project = Project::new().file("big.json", text);
+    report(&project, "big.json --html run.html").exits(1);
+    assert!(project.path("run.html").metadata().unwrap().len() < 3 << 20);
+    let steps = r##"
+        const seen = { top: names().slice(0, 3), light: document.querySelectorAll("*").length < 5000 };
+        click("#pager button:last-child");
+        seen.page = texts("#pager span");
+        click("[data-filter=differ]");
+        return { ...seen, differ: names(), on: texts("#detail .quiet") }"##;
+    let expected = json!({
+        "top": ["big::sweep[n=5]", "big::sweep[n=9876]", "big::sweep[n=0]"], "light": true,
+        "page": ["201 to 400 of 10,000"], "differ": ["big::sweep[n=9876]"], "on": ["cuda:6 GPU"],
+    });
+    assert_eq!(browse(&project, "", steps), expected);
+}

@@ -1,0 +1,148 @@
+//! Builds the HIP stand-in of `stand-in/`, and sets it up for one test.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use tempfile::TempDir;
+
+use super::Need;
+
+/// A ROCm installation of its own, with a call log.
+pub struct StandIn {
+    root: TempDir,
+    variables: BTreeMap<&'static str, OsString>,
+}
+
+/// What a call does instead of its work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Fail,
+    Hang,
+    Abort,
+    /// Reports success.
+    Nothing,
+}
+
+/// One line of the call log.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub process: u32,
+    pub device: u32,
+    pub name: String,
+    pub faulted: bool,
+}
+
+impl StandIn {
+    /// One device.
+    pub fn new(chip: &str) -> StandIn {
+        StandIn::with_devices(&[chip])
+    }
+
+    pub fn with_devices(chips: &[&str]) -> StandIn {
+        let real = Need::Hiprtc.path().expect("the test must list StandIn among its needs");
+        let folder = TempDir::new_in(BUILT.parent().unwrap()).unwrap();
+        let root = folder.path().to_owned();
+        fs::create_dir(root.join("lib")).unwrap();
+        // Hard links, so that a library's own path leads to this test's files.
+        for library in ["lib/libamdhip64.so", "lib/libhiprtc.so", "lib/libhipblas.so"] {
+            fs::hard_link(BUILT.join(library), root.join(library)).unwrap();
+        }
+        for (from, name) in [(&*BUILT, "bin"), (&*BUILT, "device"), (&real, "include")] {
+            symlink(from.join(name), root.join(name)).unwrap();
+        }
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths([root.join("bin")].into_iter().chain(std::env::split_paths(&path))).unwrap();
+        StandIn { root: folder, variables: BTreeMap::new() }
+            .set("PATH", path)
+            .set("ROCM_PATH", &root)
+            .set("STAND_IN_HIPRTC", real.join("lib/libhiprtc.so"))
+            .set("STAND_IN_CACHE", BUILT.join("cache"))
+            .set("STAND_IN_LOG", root.join("calls"))
+            .set("STAND_IN_DEVICES", chips.join(","))
+            .blas_built_for(&chips.iter().map(|target| target.split(':').next().unwrap()).collect::<Vec<_>>())
+    }
+
+    /// Any variable of `stand-in/README.md`.
+    pub fn set(mut self, name: &'static str, value: impl Into<OsString>) -> StandIn {
+        self.variables.insert(name, value.into());
+        self
+    }
+
+    /// Has the real hiprtc compile for this chip, whatever is asked of it.
+    pub fn compiling_as(self, chip: &str) -> StandIn {
+        self.set("STAND_IN_COMPILE_AS", chip)
+    }
+
+    /// The chips that hipBLAS works on, and ships files for.
+    pub fn blas_built_for(self, chips: &[&str]) -> StandIn {
+        let library = self.root.path().join("lib/rocblas/library");
+        let _ = fs::remove_dir_all(&library);
+        fs::create_dir_all(&library).unwrap();
+        for chip in chips {
+            fs::write(library.join(format!("TensileLibrary_lazy_{chip}.dat")), "").unwrap();
+        }
+        self.set("STAND_IN_BLAS_CHIPS", chips.join(","))
+    }
+
+    /// Plants a fault in every call whose name matches a shell pattern, such as `hipMemcpy*`.
+    pub fn fault(self, fault: Fault, calls: &str) -> StandIn {
+        self.set("STAND_IN_FAULT", format!("{fault:?}").to_lowercase()).set("STAND_IN_FAULT_CALLS", calls)
+    }
+
+    /// Limits the fault to the `nth` matching call of each process, from 1.
+    pub fn at_call(self, nth: usize) -> StandIn {
+        self.set("STAND_IN_FAULT_AT", nth.to_string())
+    }
+
+    pub fn on_device(self, device: u32) -> StandIn {
+        self.set("STAND_IN_FAULT_DEVICE", device.to_string())
+    }
+
+    /// Once the fault has struck, it strikes every call of every later process, as on a GPU that has fallen off the bus.
+    pub fn for_good(self) -> StandIn {
+        let mark = self.root.path().join("struck");
+        self.set("STAND_IN_FAULT_MARK", mark)
+    }
+
+    pub fn environment(&self) -> impl Iterator<Item = (&str, &OsString)> {
+        self.variables.iter().map(|(name, value)| (*name, value))
+    }
+
+    /// Every call so far, of every process.
+    pub fn calls(&self) -> Vec<Call> {
+        let log = fs::read_to_string(self.root.path().join("calls")).unwrap_or_default();
+        let parse = |line: &str| {
+            let [process, device, name, fault] = line.split(' ').collect::<Vec<_>>().try_into().ok()?;
+            let (process, device) = (process.parse().ok()?, device.parse().ok()?);
+            Some(Call { process, device, name: name.into(), faulted: fault != "-" })
+        };
+        log.lines().filter_map(parse).collect()
+    }
+}
+
+/// Built once for each state of its source, by whichever process comes first.
+static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("stand-in");
+    let mut hash = blake3::Hasher::new();
+    for entry in walkdir::WalkDir::new(&source).sort_by_file_name().into_iter().map(Result::unwrap) {
+        if entry.file_type().is_file() {
+            hash.update(entry.file_name().as_encoded_bytes()).update(&fs::read(entry.path()).unwrap());
+        }
+    }
+    let parent = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-in");
+    let built = parent.join(&hash.finalize().to_hex()[..16]);
+    fs::create_dir_all(&parent).unwrap();
+    let lock = fs::File::create(parent.join("lock")).unwrap();
+    lock.lock().unwrap();
+    if !built.join("cache").exists() {
+        let output = Command::new(source.join("build")).arg(&built).output().unwrap();
+        assert!(output.status.success(), "the stand-in does not build:\n{}", String::from_utf8_lossy(&output.stderr));
+        fs::create_dir(built.join("cache")).unwrap();
+    }
+    built
+});

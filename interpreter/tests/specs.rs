@@ -1,0 +1,1 @@
+gpuspec::harness!("specs");
