@@ -154,7 +154,9 @@ impl<'a> Judge<'a> {
         };
         let (elem, size) = (self.layout.elem, self.layout.elem.size());
         let bytes = &held.bytes[(run.start - held.start) as usize * size..][..at.lanes() * size];
+        // Unlisted poison that is right in this pass is wrong in the other, where only an allowance could hide it.
         Ok(tolerance.bounds().next().is_none()
+            && (self.expectation.outliers == 0 || !self.lookout.has_unlisted_poison)
             && self.lookout.is_surely_clear(size, run.start, bytes)
             && expr::holds(size, bytes, &evaluator.bits(tree, elem, at)?))
     }

@@ -22,6 +22,7 @@ mod staging;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod unlisted;
 mod verify;
 
 pub(crate) use bench::is_timed;

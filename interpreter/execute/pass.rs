@@ -145,10 +145,16 @@ impl<'a> Pass<'a> {
     }
 
     pub fn lookout(&mut self, buffer: BufferId) -> Lookout {
-        if self.state(buffer).has_unlisted_poison {
+        let has_unlisted_poison = self.state(buffer).has_unlisted_poison;
+        if has_unlisted_poison {
             self.doubt_whole_step();
         }
-        Lookout { buffer, poisons: self.state(buffer).poisons.clone(), doubts: self.doubts.clone() }
+        Lookout {
+            buffer,
+            poisons: self.state(buffer).poisons.clone(),
+            has_unlisted_poison,
+            doubts: self.doubts.clone(),
+        }
     }
 
     pub fn doubt_whole_step(&self) {

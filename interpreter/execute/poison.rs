@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use gpuspec_backends::Elem;
 use roaring::{MultiOps, RoaringTreemap};
 
+use super::unlisted::TopBits;
 use crate::expr::{self, BufferId, Elements, EvalError, Positions, simd};
 
 /// The pattern repeats after this many bytes, so that a device can fill a large buffer by copying.
@@ -123,6 +124,8 @@ pub(super) struct Doubts {
     /// The elements that equal a poison, by buffer and by that poison's place in the buffer's list.
     /// They are kept apart, since a right byte may well equal one poison first and another next.
     pub elements: BTreeMap<(BufferId, usize), RoaringTreemap>,
+    /// Of the buffers that may hold poison that is not in their lists.
+    unlisted: BTreeMap<BufferId, TopBits>,
 }
 
 impl Doubts {
@@ -144,6 +147,10 @@ impl Doubts {
             *elements &= earlier.elements.get(key).unwrap_or(&RoaringTreemap::new());
             !elements.is_empty()
         });
+        for (buffer, now) in &self.unlisted {
+            let flipped = earlier.unlisted.get(buffer).map(|before| now.flipped_since(before));
+            self.elements.extend(flipped.filter(|all| !all.is_empty()).map(|all| ((*buffer, usize::MAX), all)));
+        }
         self
     }
 }
@@ -153,6 +160,7 @@ impl Doubts {
 pub(super) struct Lookout {
     pub buffer: BufferId,
     pub poisons: Arc<Vec<Poison>>,
+    pub has_unlisted_poison: bool,
     pub doubts: Arc<Mutex<Doubts>>,
 }
 
@@ -165,6 +173,11 @@ impl Lookout {
 
     /// Notes the elements that equal their poison, and gives their lanes in order.
     pub fn notice(&self, size: usize, at: &Positions, bits: &[u64]) -> Vec<usize> {
+        if self.has_unlisted_poison {
+            let read = TopBits::of(size, at, bits);
+            *self.doubts.lock().unwrap_or_else(PoisonError::into_inner).unlisted.entry(self.buffer).or_default() |=
+                read;
+        }
         let mut lanes = Vec::new();
         for (index, poison) in self.poisons.iter().enumerate() {
             let found = poison.lanes(size, at, bits);

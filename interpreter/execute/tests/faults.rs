@@ -74,6 +74,58 @@ fn an_unwritten_byte_that_equals_the_right_value_fails() {
     }
 }
 
+/// A buffer lists only so many of the poisons that copies bring it.
+#[test]
+fn poison_is_found_after_any_number_of_copies() {
+    for elem in [Elem::U8, Elem::I16, Elem::U32, Elem::F16, Elem::F32, Elem::F64] {
+        let any = "got(y) == got(y)";
+        for last in [
+            format!(r#"expect y that="{any}""#),
+            format!(r#"expect "y[1..]" that="{any}" sample=2"#),
+            r#"expect y 1 abs=1e300"#.to_owned(),
+            r#"expect y 1 outliers=1"#.to_owned(),
+            r#"assert "got(y)[299] == got(y)[299]""#.to_owned(),
+            format!(r#"buffer z {elem} 300; write z "got(y)"; expect z z"#),
+            format!(r#"buffer z {elem} 300; copy y z; expect z "got(y)""#),
+        ] {
+            let sample = Sample::check(&format!(
+                r#"buffer y {elem} 300
+                buffer sound {elem} 1; compute sound 1
+                buffer doubtful {elem} 1; launch iota doubtful start=1
+                repeat 299 as=k {{ copy sound "y[k..k + 1]"; }}
+                copy doubtful "y[299..]"
+                {last}"#
+            ));
+            assert_eq!(run(&sample, &[Fault::None]), "passed", "{elem}: {last}");
+            let outcome = run(&sample, &[Drops("builtin")]);
+            assert_eq!(outcome, "unwritten: element 299 of `y` was never written", "{elem}: {last}");
+        }
+    }
+}
+
+/// Whichever value the poison has, one of these expects just that.
+#[test]
+fn an_outlier_does_not_hide_a_byte_that_many_copies_left_unwritten() {
+    for value in 0..256 {
+        let sample = Sample::check(&format!(
+            r#"buffer y u8 264
+            buffer sound u8 1; compute sound {value}
+            buffer doubtful u8 1; memset doubtful {value}
+            repeat 263 as=k {{ copy sound "y[k..k + 1]"; }}
+            copy doubtful "y[263..]"
+            expect y {value} outliers=1"#
+        ));
+        assert_eq!(run(&sample, &[Drops("memset")]), "unwritten: element 263 of `y` was never written", "{value}");
+    }
+}
+
+#[test]
+fn a_wrong_value_after_many_copies_is_a_mismatch() {
+    let steps =
+        r#"buffer x u32 1; compute x 1; buffer y u32 300; repeat 300 as=k { copy x "y[k..k + 1]"; }; expect y 1"#;
+    assert!(run(&Sample::check(steps), &[Flips(0, 2)]).starts_with("mismatch: 300 of 300"));
+}
+
 #[test]
 fn a_floor_holds_though_a_fault_ends_the_check() {
     for end in ["", "sync fails=fault"] {
