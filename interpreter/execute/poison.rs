@@ -167,8 +167,10 @@ pub(super) struct Lookout {
 impl Lookout {
     /// A quick look at the elements from `start` on. Where it is false, [`notice`](Self::notice) must decide.
     pub fn is_surely_clear(&self, size: usize, start: u64, bytes: &[u8]) -> bool {
-        let offset = |poison: &Poison| (start * size as u64).wrapping_add_signed(poison.shift);
-        self.poisons.iter().all(|poison| poison.pattern.is_surely_absent(offset(poison), size, bytes))
+        let first = start * size as u64;
+        let end = first + bytes.len() as u64;
+        let mut here = self.poisons.iter().filter(|poison| poison.range.start < end && first < poison.range.end);
+        here.all(|poison| poison.pattern.is_surely_absent(first.wrapping_add_signed(poison.shift), size, bytes))
     }
 
     /// Notes the elements that equal their poison, and gives their lanes in order.

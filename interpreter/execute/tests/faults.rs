@@ -8,6 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::faulty::Fault::{self, Counts, CountsHalf, Drops, Flips, Lacks};
 use super::faulty::run;
 use crate::execute::staging::STAGING_BYTES;
+use crate::expr::LANES;
 use crate::plan::model::GUARD_BYTES;
 use crate::suite::Sample;
 
@@ -71,6 +72,15 @@ fn an_unwritten_byte_that_equals_the_right_value_fails() {
         let sample = Sample::check(&format!("let v {value}; {steps}"));
         assert_eq!(run(&sample, &[Fault::None]), "passed");
         assert!(run(&sample, &[Drops("memset")]).starts_with("unwritten"), "{length} {value}");
+    }
+}
+
+#[test]
+fn an_unwritten_byte_is_found_on_either_side_of_a_batch_boundary() {
+    for (at, value) in [LANES - 1, LANES].into_iter().flat_map(|at| (0..256).map(move |value| (at, value))) {
+        let steps = format!(r#"buffer x u8 {} fill=v; poison "x[{at}..{at} + 1]"; memset x v; expect x v"#, 2 * LANES);
+        let outcome = run(&Sample::check(&format!("let v {value}; {steps}")), &[Drops("memset")]);
+        assert!(outcome.starts_with("unwritten"), "{at} {value}: {outcome}");
     }
 }
 
