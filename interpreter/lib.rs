@@ -13,6 +13,8 @@ mod plan;
 mod process;
 mod report;
 mod run;
+#[cfg(test)]
+mod snapshot;
 mod spec;
 mod suite;
 mod target;

@@ -28,10 +28,7 @@ fn folder(kind: &str) -> Vec<(String, Evidence)> {
 }
 
 fn snapshot(name: &str, text: &str) {
-    let path = in_project("snapshots/doctor");
-    insta::with_settings!({ snapshot_path => path, prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::assert_snapshot!(name, text);
-    });
+    crate::snapshot::assert("doctor", name, text);
 }
 
 fn conclusion(evidence: &Evidence) -> String {

@@ -205,8 +205,5 @@ fn a_wrong_target_node_is_refused_at_its_place() {
 #[test]
 fn listings() {
     let text = ["*1*0", "gfx90a:xnack+", "gfx7*"].map(|glob| Table::builtin().listing(Some(glob))).join("\n");
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots/targets");
-    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::assert_snapshot!("listings", text);
-    });
+    crate::snapshot::assert("targets", "listings", &text);
 }

@@ -180,10 +180,7 @@ fn checked(spec: &str) -> String {
 }
 
 fn snapshot(name: &str, text: &str) {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots/diagnostics");
-    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::assert_snapshot!(name, text);
-    });
+    crate::snapshot::assert("diagnostics", name, text);
 }
 
 #[test]

@@ -44,8 +44,5 @@ pub fn shard(index: u32, count: u32, run: Report) -> Report {
 }
 
 pub fn snapshot(name: &str, text: &str) {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/snapshots/report");
-    insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::assert_snapshot!(name, text);
-    });
+    crate::snapshot::assert("report", name, text);
 }

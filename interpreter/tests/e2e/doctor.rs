@@ -1,10 +1,9 @@
 //! `gpuspec doctor`, on the HIP stand-in and with no GPU.
 
-use std::process::Command;
 use std::time::Duration;
 use std::{fs, thread};
 
-use crate::support::{Fault, Outcome, Project, StandIn, Test, tests};
+use crate::support::{Fault, Outcome, Project, StandIn, Test, signal, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -129,7 +128,7 @@ fn an_interrupt_keeps_the_evidence() {
     while !stand_in.calls().iter().any(|call| call.faulted) && running.child.try_wait().unwrap().is_none() {
         thread::sleep(Duration::from_millis(10));
     }
-    assert!(Command::new("sh").arg("-c").arg(format!("kill -INT {}", running.child.id())).status().unwrap().success());
+    signal("INT", running.child.id());
     let outcome = running.wait();
     ends_at(outcome.exits(130), "memset passed");
     assert_eq!(outcome.report["interrupted"], true);

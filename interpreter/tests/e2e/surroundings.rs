@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use crate::reports::suite::{FAILS, PASSES, project, wait_for};
-use crate::support::{Fault, Project, StandIn, Test, tests};
+use crate::support::{Fault, Project, StandIn, Test, signal, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -22,10 +22,6 @@ pub fn tests() -> Vec<Test> {
 }
 
 const RUN: [&str; 4] = ["run", "a.kdl", "--device", "cpu"];
-
-fn signal(name: &str, process: impl std::fmt::Display) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {process}")]).status().unwrap().success());
-}
 
 /// Starts `words` while the device is taken, and calls `meanwhile` with the runner and its worker once it says that it waits.
 fn held_up(project: &Project, words: &str, meanwhile: impl FnOnce(u32, &str, File)) -> crate::support::Outcome {

@@ -28,8 +28,7 @@ fn signalled(signal: i32) -> Outcome {
     let invocation = project.gpuspec(["run", "a.kdl", "--device", "hip"]).args(EVERY_FORMAT.split(' '));
     let running = invocation.with(&stand_in).spawn();
     wait_for("the copy to hang", || stand_in.calls().into_iter().find(|call| call.faulted));
-    let kill = format!("kill -{signal} {}", running.child.id());
-    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    crate::support::signal(&signal.to_string(), running.child.id());
     let outcome = running.wait();
     let alive = |process| fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z"));
     wait_for("the workers to end", || stand_in.calls().iter().all(|call| !alive(call.process)).then_some(()));

@@ -164,3 +164,7 @@ impl Drop for Running {
         let _ = self.child.wait();
     }
 }
+
+pub fn signal(name: &str, process: impl std::fmt::Display) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {process}")]).status().unwrap().success());
+}
