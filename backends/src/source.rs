@@ -4,13 +4,25 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Elem, Geometry, Scalar, Stream, Tensor};
+use crate::{Backend, Elem, Geometry, Scalar, Stream, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Language {
     Cuda,
     Hip,
     Wgsl,
+}
+
+impl Language {
+    /// `cpu` runs no source kernels.
+    pub fn of(backend: Backend) -> Option<Language> {
+        match backend {
+            Backend::Cuda => Some(Language::Cuda),
+            Backend::Hip => Some(Language::Hip),
+            Backend::Wgpu => Some(Language::Wgsl),
+            Backend::Cpu => None,
+        }
+    }
 }
 
 /// Everything that decides what a compiler makes.

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::console::{Console, Ended, Error, counted, diagnose};
+use super::console::{Console, Ended, Error, diagnose};
 use super::specs::Specs;
 use crate::audit::{Audit, audit};
+use crate::report::Exit;
 use crate::report::model::{Kind, Status};
-use crate::report::{Exit, text::harmless};
+use crate::report::text::{counted, harmless};
 use crate::run::{self, Lane, Options, Shared, interrupt};
 use crate::spec::{self, Problem};
 use crate::suite::{Doubt, Trial};
@@ -93,9 +94,7 @@ fn audit_all(lane: &mut Lane, trials: &[Trial], console: &Console) -> Result<Tot
         }
         // A check's other trials mostly share a weak spot, which is then shown once and only named again.
         for problem in unnoticed {
-            let place =
-                |problem: &Problem| problem.span.as_ref().map(|span| (Arc::as_ptr(&span.file), span.range.clone()));
-            if shown.iter().any(|known| known.message == problem.message && place(known) == place(&problem)) {
+            if shown.iter().any(|known| known.message == problem.message && known.has_place_of(&problem)) {
                 console.say(&harmless(&format!("WEAK {}: {}", trial.name, problem.message)))?;
             } else {
                 console.say(&format!(

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use clap::ArgAction;
 use gpuspec_backends::DeviceInfo;
 
-use super::console::{Ended, Error, complain, counted, diagnose, print};
+use super::console::{Ended, Error, complain, diagnose, print};
 use super::specs::Specs;
 use crate::execute::protocol::Outcome;
 use crate::plan::{self, Planned, Planner, Prepared, Settings};
+use crate::report::Exit;
 use crate::report::model::Kind;
-use crate::report::{Exit, text::harmless};
+use crate::report::text::{counted, harmless};
 use crate::run::compilers::Compilers;
 use crate::run::{Attempt, CacheOptions, PlanOptions};
 use crate::spec::Problem;

@@ -84,11 +84,6 @@ pub(crate) fn print(text: &str) -> Result<(), Error> {
     })
 }
 
-/// `1 check`, `2 checks`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Where a run's text goes, with a progress bar below it on a terminal.
 pub(crate) struct Console {
     /// Standard output has a report on it.

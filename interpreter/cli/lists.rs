@@ -42,13 +42,13 @@ pub(super) fn devices() -> Ended {
 
 fn describe(device: &DeviceInfo) -> String {
     let memory = device.memory.map(|bytes| ByteSize(bytes).to_string()).unwrap_or_default();
-    let driver = format!("{} {}", device.driver_name, device.driver);
+    let driver = device.driver_title();
     let kind = match (device.hardware, device.integrated) {
         (false, _) => "not a GPU",
         (true, true) => "integrated",
         (true, false) => "",
     };
-    let facts = [&device.name[..], &device.arch, &device.api, &memory, driver.trim(), kind];
+    let facts = [&device.name[..], &device.arch, &device.api, &memory, &driver, kind];
     format!("{:<8}{}", device.id, facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(", "))
 }
 

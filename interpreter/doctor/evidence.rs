@@ -185,7 +185,7 @@ impl From<&DeviceInfo> for Device {
             index: info.id.index,
             name: info.name.clone(),
             arch: info.arch.clone(),
-            driver: format!("{} {}", info.driver_name, info.driver).trim().to_owned(),
+            driver: info.driver_title(),
             emulated: !info.hardware,
             // A software renderer shares the host's memory too, but is no integrated GPU.
             integrated: info.integrated && (info.hardware || vendor_of(info.id.backend).is_some()),
@@ -235,7 +235,7 @@ impl Outcome {
 }
 
 /// The vendor whose GPUs alone a backend drives.
-pub(super) fn vendor_of(backend: Backend) -> Option<Vendor> {
+pub(crate) fn vendor_of(backend: Backend) -> Option<Vendor> {
     match backend {
         Backend::Cuda => Some(Vendor::Nvidia),
         Backend::Hip => Some(Vendor::Amd),

@@ -162,7 +162,7 @@ impl Node {
     }
 }
 
-pub(super) fn vendor_name(vendor: Vendor) -> &'static str {
+pub(crate) fn vendor_name(vendor: Vendor) -> &'static str {
     match vendor {
         Vendor::Amd => "AMD",
         Vendor::Nvidia => "NVIDIA",

@@ -19,4 +19,6 @@ mod tests;
 pub(crate) use advice::advice;
 pub(crate) use collect::gpus_present;
 pub(crate) use command::{Args, run};
+pub(crate) use evidence::vendor_of;
 pub(crate) use ladder::{ROLE, serve};
+pub(crate) use machine::vendor_name;

@@ -7,6 +7,7 @@ use super::diagnose::{Finding, Severity, Verdict};
 use super::evidence::{Device, Evidence, Outcome, Step, vendor_of};
 use super::machine::Machine;
 use super::summary;
+use crate::report::text::counted;
 
 /// The last lines of what a driver printed are shown; the evidence file has the rest.
 const OUTPUT_LINES: usize = 6;
@@ -112,7 +113,7 @@ pub(super) fn conclusion(evidence: &Evidence, findings: &[Finding], verdict: Ver
         (Verdict::Healthy, _) => None,
         (Verdict::Broken, _) => {
             let faults = findings.iter().filter(|finding| finding.severity == Severity::Fault).count();
-            Some(format!("Found {faults} fault{}.", if faults == 1 { "" } else { "s" }))
+            Some(format!("Found {}.", counted(faults, "fault")))
         }
         (Verdict::NoGpu, None) => Some("No GPU was found.".to_owned()),
         (Verdict::NoGpu, Some(asked)) => Some(format!("No GPU was found for `--device {asked}`.")),

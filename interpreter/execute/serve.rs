@@ -75,13 +75,7 @@ fn watch(clock: Clock, parent: Parent) {
 }
 
 fn compiler_of(backend: Backend) -> String {
-    let language = match backend {
-        Backend::Cuda => Language::Cuda,
-        Backend::Hip => Language::Hip,
-        Backend::Wgpu => Language::Wgsl,
-        Backend::Cpu => return String::new(),
-    };
-    compile::version(language).unwrap_or_default()
+    Language::of(backend).and_then(|language| compile::version(language).ok()).unwrap_or_default()
 }
 
 fn crashed(panic: &(dyn std::any::Any + Send)) -> Outcome {

@@ -141,11 +141,11 @@ impl CheckPlanner<'_> {
 
     /// The kernel's place among the check's, where it has source for this backend.
     fn kernel(&mut self, launch: &Node, definition: &Node, arguments: &[Argument]) -> Planning<Option<usize>> {
-        let (language, preference): (_, &[&str]) = match self.device.id.backend {
-            Backend::Cuda => (Language::Cuda, &["cuda", "cpp"]),
-            Backend::Hip => (Language::Hip, &["hip", "cpp"]),
-            Backend::Wgpu => (Language::Wgsl, &["wgsl"]),
-            Backend::Cpu => return Ok(None),
+        let Some(language) = Language::of(self.device.id.backend) else { return Ok(None) };
+        let preference: &[&str] = match language {
+            Language::Cuda => &["cuda", "cpp"],
+            Language::Hip => &["hip", "cpp"],
+            Language::Wgsl => &["wgsl"],
         };
         let sources = Choice::flatten(definition.children(), &self.scope)?;
         let Some(node) = preference.iter().find_map(|name| sources.iter().rfind(|source| source.name == *name)) else {

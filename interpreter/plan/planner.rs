@@ -90,9 +90,7 @@ impl Planner {
         self.words = seen.words.take();
         self.words.extend(file.words.iter().cloned());
         for warning in seen.warnings.take() {
-            let place =
-                |problem: &Problem| problem.span.as_ref().map(|span| (Arc::as_ptr(&span.file), span.range.clone()));
-            if !self.warnings.iter().rev().take(100).any(|known| place(known) == place(&warning)) {
+            if !self.warnings.iter().rev().take(100).any(|known| known.has_place_of(&warning)) {
                 self.warnings.push(warning);
             }
         }

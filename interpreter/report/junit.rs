@@ -55,8 +55,7 @@ fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
         Status::NotRun => TestCaseStatus::non_success(NonSuccessKind::Error),
         Status::Skipped | Status::Xfailed => TestCaseStatus::skipped(),
     };
-    let kind = result.kind.filter(|_| result.status == Status::Failed);
-    status.set_type(kind.map_or(result.status.name(), |kind| kind.name()));
+    status.set_type(result.verdict_word());
     status.set_message(harmless(&match (&result.expected, result.status) {
         (Some(expected), Status::Xfailed) => format!("failed as expected: {expected}"),
         _ => result.message.clone(),

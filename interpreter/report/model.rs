@@ -41,6 +41,13 @@ pub(crate) struct Report {
     pub other: OtherKeys,
 }
 
+impl Report {
+    /// Milliseconds since 1970, or 0 where the report does not say.
+    pub(super) fn started_millis(&self) -> i64 {
+        chrono::DateTime::parse_from_rfc3339(&self.started).map_or(0, |time| time.timestamp_millis())
+    }
+}
+
 /// One of the runs in a merged report, as its own report described it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Run {
@@ -166,6 +173,13 @@ pub(crate) struct TrialResult {
     pub cached_kernels: Vec<String>,
     #[serde(flatten)]
     pub other: OtherKeys,
+}
+
+impl TrialResult {
+    /// The kind of a plain failure; else the status.
+    pub(super) fn verdict_word(&self) -> &'static str {
+        self.kind.filter(|_| self.status == Status::Failed).map_or(self.status.name(), Kind::name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -32,7 +32,7 @@ impl tv::TimestampProvider for Clock {
 }
 
 async fn emit(report: &Report, lines: Arc<Mutex<Vec<String>>>) -> Result<(), tv::OcptvError> {
-    let started = DateTime::parse_from_rfc3339(&report.started).map_or(0, |time| time.timestamp_millis());
+    let started = report.started_millis();
     let clock = Clock(Arc::new(AtomicI64::new(started)));
     let config = tv::Config::builder().with_buffer_output(lines).with_timestamp_provider(Box::new(clock.clone()));
     let host = report.devices.iter().map(|device| device.host.as_str()).find(|host| !host.is_empty());
@@ -110,8 +110,7 @@ async fn trial(
     for measurement in result.benches.iter().flat_map(|bench| measurements(bench, hardware)) {
         step.add_measurement_detail(measurement).await?;
     }
-    let kind = result.kind.filter(|_| result.status == Status::Failed);
-    let verdict = format!("gpuspec-{}", kind.map_or(result.status.name(), |kind| kind.name()));
+    let verdict = format!("gpuspec-{}", result.verdict_word());
     let mut diagnosis = tv::Diagnosis::builder(&verdict, diagnosis_type);
     if !result.host_only {
         diagnosis = diagnosis.hardware_info(hardware);

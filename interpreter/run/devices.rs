@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
+use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind};
 
 use super::Options;
 use super::session::{Scout, Session};
@@ -152,13 +152,12 @@ fn first(patience: Duration, must_be_hardware: bool) -> Result<Opening, String> 
 
 /// A backend may have no devices only where the machine has no GPU for it.
 fn present(backend: Backend, devices: Result<Vec<DeviceInfo>, DeviceError>) -> Result<Vec<DeviceInfo>, String> {
-    let vendor = match backend {
-        Backend::Cuda => Some((Vendor::Nvidia, "NVIDIA")),
-        Backend::Hip => Some((Vendor::Amd, "AMD")),
-        _ => None,
-    };
-    devices.or_else(|error| match vendor.filter(|(vendor, _)| doctor::gpus_present().contains(vendor)) {
-        Some((_, vendor)) => Err(format!("this machine has an {vendor} GPU, but {}", unusable(backend.name(), &error))),
+    devices.or_else(|error| match doctor::vendor_of(backend).filter(|vendor| doctor::gpus_present().contains(vendor)) {
+        Some(vendor) => Err(format!(
+            "this machine has an {} GPU, but {}",
+            doctor::vendor_name(vendor),
+            unusable(backend.name(), &error)
+        )),
         None if error.kind == ErrorKind::Missing => Ok(Vec::new()),
         None => Err(unusable(backend.name(), &error)),
     })

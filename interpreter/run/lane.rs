@@ -74,7 +74,7 @@ impl Lane {
             name: info.name.clone(),
             arch: info.arch.clone(),
             hardware: info.hardware,
-            driver: format!("{} {}", info.driver_name, info.driver).trim().to_owned(),
+            driver: info.driver_title(),
             compiler: session.compiler.clone(),
             ..bare_record(info.id)
         };

@@ -2,6 +2,7 @@
 
 mod convert;
 mod grammar;
+mod lines;
 mod load;
 pub(crate) mod npy;
 mod problem;
@@ -13,6 +14,7 @@ mod tests;
 mod tree;
 mod words;
 
+pub(crate) use lines::Lines;
 pub(crate) use load::{load, parse, read_text};
 pub(crate) use problem::{Problem, Severity, nearest};
 pub(crate) use render::render;

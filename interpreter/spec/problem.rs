@@ -1,5 +1,7 @@
 //! What is wrong with a spec: a place, a description and a fix.
 
+use std::sync::Arc;
+
 use super::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,11 @@ impl Problem {
 
     pub fn warning(self) -> Problem {
         Problem { severity: Severity::Warning, ..self }
+    }
+
+    pub fn has_place_of(&self, other: &Problem) -> bool {
+        let place = |problem: &Problem| problem.span.as_ref().map(|span| (Arc::as_ptr(&span.file), span.range.clone()));
+        place(self) == place(other)
     }
 
     /// Suggests the known word that `word` is a slip for, where there is one; else keeps the help that it has.

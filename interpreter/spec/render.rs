@@ -3,12 +3,10 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use miette::{
-    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError, MietteSpanContents, SourceCode,
-    SourceSpan, SpanContents,
-};
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic};
 
-use super::{Problem, Severity, Span};
+use super::words::head;
+use super::{Lines, Problem, Severity, Span};
 
 const MAX_SHOWN: usize = 20;
 /// How many characters of a line are shown before the place, in it, and after it.
@@ -41,10 +39,10 @@ fn one(handler: &GraphicalReportHandler, problem: &Problem) -> String {
         Severity::Warning => miette::Severity::Warning,
     });
     diagnostic.help = problem.help.as_deref().map(prose);
-    let report = match problem.span.as_ref().map(Excerpt::of) {
-        Some(excerpt) => {
-            let label = LabeledSpan::new_primary_with_span(None, excerpt.place.clone());
-            miette::Report::new(diagnostic.with_label(label)).with_source_code(excerpt)
+    let report = match problem.span.as_ref().map(excerpt) {
+        Some((lines, place)) => {
+            let label = LabeledSpan::new_primary_with_span(None, place);
+            miette::Report::new(diagnostic.with_label(label)).with_source_code(lines)
         }
         None => miette::Report::new(diagnostic),
     };
@@ -64,10 +62,6 @@ fn printable(text: &str) -> String {
     text.chars().map(|c| if steers(c) { c.escape_unicode().to_string() } else { c.to_string() }).collect()
 }
 
-fn head(text: &str, chars: usize) -> String {
-    text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
-}
-
 fn tail(text: &str, chars: usize) -> String {
     match text.char_indices().nth_back(chars) {
         Some((at, c)) => format!("…{}", &text[at + c.len_utf8()..]),
@@ -75,45 +69,21 @@ fn tail(text: &str, chars: usize) -> String {
     }
 }
 
-/// The line that a span starts on, cut to a length that can be read.
-struct Excerpt {
-    name: String,
-    text: String,
-    place: Range<usize>,
-    /// From 0, as miette counts. The column is in characters.
-    line: usize,
-    column: usize,
-}
-
-impl Excerpt {
-    fn of(span: &Span) -> Excerpt {
-        let text = &span.file.text;
-        let start = text.floor_char_boundary(span.range.start);
-        let line_start = text[..start].rfind(['\n', '\r']).map_or(0, |at| at + 1);
-        let line_end = text[start..].find(['\n', '\r']).map_or(text.len(), |length| start + length);
-        let end = text.ceil_char_boundary(span.range.end).clamp(start, line_end);
-        let before = printable(&tail(&text[line_start..start], MAX_EXCERPT[0]));
-        let inside = printable(&head(&text[start..end], MAX_EXCERPT[1]));
-        let after =
-            printable(&head(&text[end..line_end], MAX_EXCERPT[2].max(120usize.saturating_sub(end - line_start))));
-        Excerpt {
-            name: printable(&span.file.location.to_string()),
-            place: before.len()..before.len() + inside.len(),
-            text: format!("{before}{inside}{after}\n"),
-            line: text[..start].matches(['\n', '\r']).count() - text[..start].matches("\r\n").count(),
-            column: text[line_start..start].chars().count(),
-        }
-    }
-}
-
-impl SourceCode for Excerpt {
-    fn read_span<'a>(
-        &'a self,
-        _: &SourceSpan,
-        _: usize,
-        _: usize,
-    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let (bytes, whole) = (self.text.as_bytes(), (0..self.text.len()).into());
-        Ok(Box::new(MietteSpanContents::new_named(self.name.clone(), bytes, whole, self.line, self.column, 1)))
-    }
+/// The line that a span starts on, cut to a length that can be read, and where the span lies in that.
+fn excerpt(span: &Span) -> (Lines, Range<usize>) {
+    let text = &span.file.text;
+    let start = text.floor_char_boundary(span.range.start);
+    let line_start = text[..start].rfind(['\n', '\r']).map_or(0, |at| at + 1);
+    let line_end = text[start..].find(['\n', '\r']).map_or(text.len(), |length| start + length);
+    let end = text.ceil_char_boundary(span.range.end).clamp(start, line_end);
+    let before = printable(&tail(&text[line_start..start], MAX_EXCERPT[0]));
+    let inside = printable(&head(&text[start..end], MAX_EXCERPT[1]));
+    let after = printable(&head(&text[end..line_end], MAX_EXCERPT[2].max(120usize.saturating_sub(end - line_start))));
+    let lines = Lines {
+        file: printable(&span.file.location.to_string()),
+        text: format!("{before}{inside}{after}\n"),
+        line: text[..start].matches(['\n', '\r']).count() - text[..start].matches("\r\n").count(),
+        column: text[line_start..start].chars().count(),
+    };
+    (lines, before.len()..before.len() + inside.len())
 }

@@ -27,8 +27,9 @@ pub(super) fn unit_like(word: &str) -> Option<&'static str> {
 
 /// A user's text, cut to a length that suits a message.
 pub(super) fn brief(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    head(text, 60)
+}
+
+pub(super) fn head(text: &str, chars: usize) -> String {
+    text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

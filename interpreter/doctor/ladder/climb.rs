@@ -12,6 +12,7 @@ use super::smoke::smoke;
 use crate::doctor::collect::{self, Root};
 use crate::doctor::evidence::{Device, Evidence, Library, Outcome, Rung, Runtime, Step, VULKAN, libraries_of};
 use crate::doctor::{render, summary};
+use crate::report::text::counted;
 
 /// Each of these builds on the one before.
 const FOUNDATION: [Rung; 9] = [
@@ -119,7 +120,7 @@ impl Ladder<'_> {
         // A new worker, in which no BLAS has been loaded first.
         let step = match self.session().ask::<Vec<Device>>(Rung::RuntimeStart, &Request::Start(backend))? {
             Ok(devices) => {
-                let detail = format!("{} device{}", devices.len(), if devices.len() == 1 { "" } else { "s" });
+                let detail = counted(devices.len(), "device");
                 runtime.devices = devices;
                 Step::new(Rung::RuntimeStart, Outcome::Passed, detail)
             }

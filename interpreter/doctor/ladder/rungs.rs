@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use gpuspec_backends::source::{Argument, Compiled, Language, Launch, Param, Source};
-use gpuspec_backends::{Backend, Builtin, Device, Elem, ErrorKind, Geometry, Tensor, compile};
+use gpuspec_backends::{Builtin, Device, Elem, ErrorKind, Geometry, Tensor, compile};
 
 use super::protocol::Refusal;
 use crate::doctor::evidence::{Outcome, Rung};
@@ -124,11 +124,7 @@ impl Bench {
     }
 
     fn language(&self) -> Language {
-        match self.device.info().id.backend {
-            Backend::Cuda => Language::Cuda,
-            Backend::Hip => Language::Hip,
-            Backend::Wgpu | Backend::Cpu => Language::Wgsl,
-        }
+        Language::of(self.device.info().id.backend).unwrap_or(Language::Wgsl)
     }
 
     fn compile(&self, text: &str, entry: &str, buffers: usize) -> Result<Arc<Compiled>, Refusal> {

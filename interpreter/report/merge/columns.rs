@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::join::{distinct, started};
+use super::join::distinct;
 use crate::report::model::{DeviceRecord, Report, Shard};
 
 /// Shards that start further apart than this are taken for different nights', where there is a choice.
@@ -74,7 +74,7 @@ impl Member<'_> {
     }
 
     fn distance(self, other: Member) -> (bool, bool, u64) {
-        let apart = started(self.run).abs_diff(started(other.run)) / 1000;
+        let apart = self.run.started_millis().abs_diff(other.run.started_millis()) / 1000;
         (apart > NIGHT_SECONDS, self.device.host != other.device.host, apart)
     }
 }

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use chrono::DateTime;
-
 use super::{columns, split};
 use crate::report::Baseline;
 use crate::report::model::{Change, Changes, FORMAT, Report, Run, TrialResult};
@@ -24,7 +22,7 @@ pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged
         }
     }
     // The order of the files makes no difference.
-    runs.sort_by_cached_key(|run| (started(run), run.shard.as_ref().map(|shard| shard.index), hosts(run)));
+    runs.sort_by_cached_key(|run| (run.started_millis(), run.shard.as_ref().map(|shard| shard.index), hosts(run)));
     if let Some(baseline) = baseline {
         // Before the join, while each device is still on one machine.
         runs.iter_mut().for_each(|run| baseline.judge_all(run));
@@ -140,11 +138,6 @@ fn describe(run: &Report) -> String {
 
 fn hosts(run: &Report) -> String {
     distinct(run.devices.iter().map(|device| device.host.as_str()))
-}
-
-/// Milliseconds since 1970, or 0 where the report does not say.
-pub(super) fn started(run: &Report) -> i64 {
-    DateTime::parse_from_rfc3339(&run.started).map_or(0, |time| time.timestamp_millis())
 }
 
 /// Each value once, with commas between.

@@ -1,12 +1,10 @@
 //! A message over the lines of the spec that it is about.
 
-use miette::{
-    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, MietteError, MietteSpanContents, SourceCode,
-    SourceSpan, SpanContents,
-};
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic};
 
 use super::{harmless, harmless_lines};
 use crate::report::model::Place;
+use crate::spec::Lines;
 
 pub(super) fn excerpt(message: &str, place: Option<&Place>, color: bool) -> String {
     let diagnostic = MietteDiagnostic::new(harmless_lines(message.trim_end()));
@@ -29,24 +27,4 @@ pub(super) fn excerpt(message: &str, place: Option<&Place>, color: bool) -> Stri
     let mut text = String::new();
     handler.render_report(&mut text, report.as_ref()).expect("a String takes any text");
     text.trim_matches('\n').to_owned()
-}
-
-/// Some lines of a file, which know where in it they were.
-struct Lines {
-    file: String,
-    line: usize,
-    column: usize,
-    text: String,
-}
-
-impl SourceCode for Lines {
-    fn read_span<'a>(
-        &'a self,
-        _: &SourceSpan,
-        _: usize,
-        _: usize,
-    ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let (data, whole, count) = (self.text.as_bytes(), (0, self.text.len()).into(), self.text.lines().count());
-        Ok(Box::new(MietteSpanContents::new_named(self.file.clone(), data, whole, self.line, self.column, count)))
-    }
 }

@@ -11,4 +11,4 @@ pub(crate) use style::{harmless, harmless_lines};
 pub(super) use summary::no_gpu;
 pub(crate) use summary::summary;
 pub(super) use units::bench;
-pub(crate) use units::rate;
+pub(crate) use units::{counted, rate};

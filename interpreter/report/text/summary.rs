@@ -21,11 +21,11 @@ pub(crate) fn summary(report: &Report, color: bool) -> String {
     if let Some(changes) = &report.changes {
         page.changes(changes);
     }
-    let failed = report.results.iter().filter(|result| result.status.is_failure()).map(|result| {
-        let how =
-            result.kind.filter(|_| result.status == Status::Failed).map_or(result.status.name(), |kind| kind.name());
-        format!("{}  ({}, {how})", result.name, result.device)
-    });
+    let failed = report
+        .results
+        .iter()
+        .filter(|result| result.status.is_failure())
+        .map(|result| format!("{}  ({}, {})", result.name, result.device, result.verdict_word()));
     page.list("failed", failed.collect(), LISTED);
     for device in &report.devices {
         page.device(report, device);
@@ -57,9 +57,8 @@ fn cached(report: &Report) -> Option<String> {
     let names: Vec<&str> = kernels.collect::<BTreeSet<_>>().into_iter().collect();
     let checks = report.results.iter().filter(|result| !result.cached_kernels.is_empty()).count();
     let more = if names.len() > 5 { ", …" } else { "" };
-    let (names, plural) = (harmless(&names[..names.len().min(5)].join(", ")), if checks == 1 { "" } else { "s" });
-    (checks > 0)
-        .then(|| format!("kernels from the cache did not test the compiler, in {checks} check{plural}: {names}{more}"))
+    let (names, count) = (harmless(&names[..names.len().min(5)].join(", ")), units::counted(checks, "check"));
+    (checks > 0).then(|| format!("kernels from the cache did not test the compiler, in {count}: {names}{more}"))
 }
 
 struct Page {

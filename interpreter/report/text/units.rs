@@ -1,6 +1,11 @@
-//! Times and rates in words.
+//! Counts, times and rates in words.
 
 use crate::report::model::Bench;
+
+/// `1 check`, `2 checks`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
 
 pub(super) fn time(seconds: f64) -> String {
     match seconds {
