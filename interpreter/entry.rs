@@ -3,15 +3,17 @@
 use std::process::ExitCode;
 use std::thread;
 
-use crate::cli::console::complain;
+use crate::front::console::complain;
 use crate::report::Exit;
 use crate::run::compilers;
 use crate::{STACK_BYTES, cli, doctor, execute, process};
 
+/// The `main` of the `gpuspec` program.
 pub fn program() -> ExitCode {
     enter(cli::main)
 }
 
+/// The `main` that `harness!` makes.
 pub fn harness(folder: &str, package: &str, assert: crate::harness::Assert) -> ExitCode {
     enter(|| crate::harness::main(folder, package, assert))
 }

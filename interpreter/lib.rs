@@ -2,22 +2,33 @@
 //!
 //! Most people use the `gpuspec` program. A crate can run its own specs under `cargo test` with [`harness!`].
 
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
 mod audit;
 mod cli;
 mod doctor;
 mod entry;
 mod execute;
 mod expr;
+mod front;
 mod harness;
+#[cfg(test)]
+mod layers;
+mod outcome;
 mod plan;
 mod process;
 mod report;
 mod run;
 #[cfg(test)]
+mod sample;
+#[cfg(test)]
 mod snapshot;
 mod spec;
 mod suite;
+mod syntax;
 mod target;
+mod validate;
 
 /// Room for the deepest spec that the limits allow, unoptimised too.
 const STACK_BYTES: usize = 64 << 20;

@@ -1,29 +1,34 @@
 //! The devices behind gpuspec: element types, kernels, compilers and drivers.
 //!
-//! This crate knows nothing of specs or reports, and decides nothing: it gets typed work and does it.
+//! **This crate is internal to gpuspec.** Any release may change any item in it, so depend on `gpuspec` alone.
+//!
+//! Its design choices:
+//!
+//! - It knows nothing of specs or reports, and decides nothing: it gets typed work through [`Device`] and does it.
+//! - Vendors' libraries are loaded when they are first used, so one binary runs on every machine.
+//! - A driver can hang or abort, so callers use this crate in a process that they can replace.
+//! - All of gpuspec's `unsafe` code is here.
 
-mod builtin;
 pub mod compile;
 mod cpu;
-mod device;
 mod drivers;
-mod elem;
-mod float_format;
-pub mod formula;
 mod gpu;
-mod info;
 mod kernels;
 pub mod libraries;
+mod model;
 mod open;
+mod probe;
 pub mod process;
-pub mod source;
+mod text;
 mod undefined;
 
-pub use builtin::Builtin;
 pub use cpu::{CpuDevice, host_memory};
-pub use device::{Allocation, Device, DeviceError, ErrorKind, Geometry, HostBuffer, Region, Stream, Tensor};
 pub use drivers::hip::cubecl_knows;
-pub use elem::{Elem, Scalar};
-pub use float_format::FloatFormat;
-pub use info::{Backend, DeviceId, DeviceInfo, Vendor};
+pub use model::builtin::Builtin;
+pub use model::device::{Allocation, Device, DeviceError, ErrorKind, Geometry, HostBuffer, Region, Stream, Tensor};
+pub use model::elem::{Elem, Scalar};
+pub use model::float_format::FloatFormat;
+pub use model::info::{Backend, DeviceId, DeviceInfo, Vendor};
+pub use model::{formula, source};
 pub use open::{describe, enumerate, open, open_driver_only, start};
+pub use probe::{LibraryProbe, probe};

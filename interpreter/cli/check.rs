@@ -6,18 +6,19 @@ use std::sync::Arc;
 use clap::ArgAction;
 use gpuspec_backends::DeviceInfo;
 
-use super::console::{Ended, Error, complain, diagnose, print};
 use super::specs::Specs;
-use crate::execute::protocol::Outcome;
+use crate::front::console::{Ended, Error, complain, diagnose, print};
+use crate::outcome::Kind;
+use crate::outcome::Outcome;
 use crate::plan::{self, Planned, Planner, Prepared, Settings};
 use crate::report::Exit;
-use crate::report::model::Kind;
-use crate::report::text::{counted, harmless};
+use crate::report::text::{counted, escape_controls};
 use crate::run::compilers::Compilers;
 use crate::run::{Attempt, CacheOptions, PlanOptions};
 use crate::spec::Problem;
-use crate::suite::{Doubt, Trial};
+use crate::spec::Trial;
 use crate::target::Table;
+use crate::validate::{LikelyErrors, validate};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "check")]
@@ -53,15 +54,15 @@ struct Findings {
 }
 
 pub(super) fn run(args: Args) -> Ended {
-    let imagine = |name: &String| {
+    let synthetic_device = |name: &String| {
         Table::builtin()
-            .imagine(name)
+            .synthetic_device(name)
             .map_err(|unknown| Error::usage(format!("--target {name}: {}; {}", unknown.message, unknown.help)))
     };
-    let devices = args.target.iter().map(imagine).collect::<Result<Vec<_>, _>>()?;
+    let devices = args.target.iter().map(synthetic_device).collect::<Result<Vec<_>, _>>()?;
     let settings = Arc::new(args.plan.settings());
     let suite = args.specs.gather(&settings)?;
-    diagnose(&suite.validate(&settings, args.plan.strict, Doubt::Refuse)?);
+    diagnose(&validate(&suite, &settings, args.plan.strict, LikelyErrors::Refuse)?);
     if let Some(why) = args.specs.nothing_chosen(&suite) {
         return Err(Error::untested(why.replace("tested", "checked")));
     }
@@ -121,14 +122,14 @@ fn on_target(
                 lines
             }
         };
-        lines.iter().filter(|_| !args.quiet).try_for_each(|line| print(harmless(line).trim_end()))?;
+        lines.iter().filter(|_| !args.quiet).try_for_each(|line| print(escape_controls(line).trim_end()))?;
     }
     let mut summary = format!("{name}: {runs} would run, {skips} would be skipped");
     if args.compile {
         let compiled = compile(name, &to_compile, compilers, findings);
         summary += &format!("; {} compiled", counted(compiled, "kernel"));
     }
-    print(&harmless(&summary))
+    print(&escape_controls(&summary))
 }
 
 /// The types of its buffers, and whether it is expected to fail.

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 
-use super::console::{Ended, print};
-use super::{audit, check, lists, new, report, run, variables};
+use super::{audit, check, lists, new, report, run};
 use crate::doctor;
+use crate::front::console::{Ended, print};
+use crate::front::variables;
 use crate::report::Exit;
 
 const AFTER_HELP: &str = "Exit codes: 0 passed, 1 a check failed, 2 a spec or the command line is wrong, 3 nothing was tested, \

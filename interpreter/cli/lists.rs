@@ -3,10 +3,10 @@
 use bytesize::ByteSize;
 use gpuspec_backends::{DeviceInfo, ErrorKind};
 
-use super::console::{Ended, Error, print};
 use super::specs::Specs;
+use crate::front::console::{Ended, Error, print};
 use crate::plan::SIGNATURES;
-use crate::report::{Exit, text::harmless};
+use crate::report::{Exit, text::escape_controls};
 use crate::run::{self, PlanOptions};
 use crate::target::Table;
 
@@ -23,18 +23,20 @@ pub(super) fn trials(ListArgs { specs, plan }: ListArgs) -> Ended {
     if let Some(why) = specs.nothing_chosen(&suite) {
         return Err(Error::untested(why.replace("was tested", "is listed")));
     }
-    suite.chosen.iter().try_for_each(|trial| print(&harmless(&trial.name)))?;
+    suite.chosen.iter().try_for_each(|trial| print(&escape_controls(&trial.name)))?;
     Ok(Exit::Success)
 }
 
 pub(super) fn devices() -> Ended {
     for (backend, found) in run::enumerate() {
         match found {
-            Ok(devices) => devices.iter().try_for_each(|device| print(&harmless(&describe(device))))?,
-            Err(error) if error.kind == ErrorKind::Missing => print(&harmless(&format!("{backend:<8}none: {error}")))?,
-            Err(error) => {
-                print(&harmless(&format!("{backend:<8}does not start: {error}. `gpuspec doctor` finds out why")))?
+            Ok(devices) => devices.iter().try_for_each(|device| print(&escape_controls(&describe(device))))?,
+            Err(error) if error.kind == ErrorKind::Missing => {
+                print(&escape_controls(&format!("{backend:<8}none: {error}")))?
             }
+            Err(error) => print(&escape_controls(&format!(
+                "{backend:<8}does not start: {error}. `gpuspec doctor` finds out why"
+            )))?,
         }
     }
     Ok(Exit::Success)

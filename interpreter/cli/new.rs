@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::console::{Ended, Error, print};
-use crate::report::{Exit, text::harmless};
+use crate::front::console::{Ended, Error, print};
+use crate::report::{Exit, text::escape_controls};
 
 const STARTER: &str = include_str!("starter.kdl");
 
@@ -23,6 +23,6 @@ pub(super) fn run(mut path: PathBuf) -> Ended {
     })?;
     let shown = path.display().to_string();
     let quoted = shlex::try_quote(&shown).unwrap_or_default();
-    print(&harmless(&format!("wrote {shown}; run it with: gpuspec run {quoted}")))?;
+    print(&escape_controls(&format!("wrote {shown}; run it with: gpuspec run {quoted}")))?;
     Ok(Exit::Success)
 }

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use super::console::{self, has_color, tell};
+use crate::front::console::{self, has_color, tell};
 use crate::report::merge::{self, Merged};
 use crate::report::model::{FORMAT, Report};
 use crate::report::{Baseline, Exit, Outputs, json, text};
@@ -60,7 +60,7 @@ fn read(args: &Args) -> Result<Report, String> {
     let baseline = args.baseline.as_deref().map(Baseline::load).transpose()?;
     let Merged { report, duplicates } = merge::merge(reports, baseline.as_ref());
     for run in duplicates {
-        tell(&format!("warning: {} is a duplicate, and counts once", text::harmless(&run)));
+        tell(&format!("warning: {} is a duplicate, and counts once", text::escape_controls(&run)));
     }
     Ok(report)
 }

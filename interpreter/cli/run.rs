@@ -1,18 +1,17 @@
 //! `gpuspec run`.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::builder::FalseyValueParser;
 
-use super::console::{Console, Ended, Error, complain, diagnose};
 use super::specs::Specs;
-use crate::report::model::{Report, Status};
-use crate::report::{Baseline, Exit, Outputs, text};
-use crate::run::{self, Options, Progress, Shared, interrupt};
-use crate::suite::{Doubt, Selection, Suite};
+use crate::front::console::{Console, Ended, Error, complain, diagnose, tell};
+use crate::front::{Judging, compare_with_baseline};
+use crate::process::interrupt;
+use crate::report::model::Status;
+use crate::report::{Exit, text};
+use crate::run::{self, Progress};
+use crate::validate::{LikelyErrors, validate};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "run")]
@@ -29,62 +28,13 @@ pub(super) struct Args {
     quiet: bool,
 }
 
-/// What `run` and the test harness both take.
-#[derive(Debug, clap::Args)]
-pub(crate) struct Judging {
-    #[command(flatten)]
-    pub options: Options,
-    /// Time the `bench` blocks too, and hold them to their `at-least`
-    #[arg(long, env = "GPUSPEC_BENCH", value_parser = FalseyValueParser::new(), help_heading = "Running")]
-    pub bench: bool,
-    /// Run a failed check again up to N times; one that then passes is flaky, which still fails the run
-    #[arg(long, value_name = "N", env = "GPUSPEC_RETRIES", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1000), help_heading = "Running")]
-    retries: u32,
-    /// An earlier JSON report: its failures are expected, and what changed is listed
-    #[arg(long, value_name = "FILE", env = "GPUSPEC_BASELINE", help_heading = "Reports")]
-    baseline: Option<PathBuf>,
-    #[command(flatten)]
-    pub outputs: Outputs,
-}
-
-impl Judging {
-    /// From here on, no report of an earlier run is left to pass for this one's.
-    pub fn begin(&self) -> Result<(Arc<Shared>, Report), Error> {
-        self.outputs.validate().map_err(Error::usage)?;
-        if let Some(path) = self.baseline.as_ref().filter(|path| self.outputs.writes_to(path)) {
-            return Err(Error::usage(format!(
-                "the baseline {} would be lost under this run's report. Write that to another file",
-                path.display()
-            )));
-        }
-        let report = run::empty_report(self.options.plan.seed, None);
-        self.outputs.begin(&report).map_err(Error::internal)?;
-        let baseline = self.baseline.as_deref().map(Baseline::load).transpose().map_err(Error::usage)?;
-        Ok((
-            Arc::new(Shared { baseline, retries: self.retries, ..Shared::new(self.options.clone(), self.bench) }),
-            report,
-        ))
-    }
-}
-
-/// Lists what changed. A trial of the baseline's counts as missing only where this run would have chosen it.
-pub(crate) fn compare_with_baseline(report: &mut Report, shared: &Shared, suite: &Suite, selection: &Selection) {
-    let Some(baseline) = &shared.baseline else { return };
-    let [all, chosen] = [&suite.all, &suite.chosen]
-        .map(|trials| trials.iter().map(|trial| trial.name.as_str()).collect::<HashSet<_>>());
-    let is_first_shard = suite.shard.as_ref().is_none_or(|shard| shard.index == 1);
-    baseline.compare(report, &|name| {
-        chosen.contains(name) || (!all.contains(name) && is_first_shard && selection.admits_name(name))
-    });
-}
-
 pub(super) fn run(args: Args) -> Ended {
     let Args { specs, judging, fail_fast, quiet } = args;
     interrupt::install();
     let (shared, mut report) = judging.begin()?;
-    let openings = run::open_all(&judging.options);
+    let openings = run::open_all(&shared);
     let suite = specs.gather(&shared.settings)?;
-    diagnose(&suite.validate(&shared.settings, judging.options.plan.strict, Doubt::LeaveToDevice)?);
+    diagnose(&validate(&suite, &shared.settings, judging.options.plan.strict, LikelyErrors::LeaveToDevice)?);
     report.shard = suite.shard.clone();
     let openings = match specs.nothing_chosen(&suite).map_or_else(openings, Err) {
         Ok(openings) => openings,
@@ -101,10 +51,18 @@ pub(super) fn run(args: Args) -> Ended {
         let shown = match progress {
             Progress::Opened(device) => {
                 has_begun = true;
-                if quiet { Ok(()) } else { console.say(&format!("running on {}", text::harmless(&device.title()))) }
+                if quiet {
+                    Ok(())
+                } else {
+                    console.say(&format!("running on {}", text::escape_controls(&device.title())))
+                }
             }
             Progress::Unusable(why) => {
                 console.aside(|| complain(why));
+                Ok(())
+            }
+            Progress::Waiting(why) => {
+                console.aside(|| tell(why));
                 Ok(())
             }
             Progress::Problems(problems) => Err(problems.to_vec().into()),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::console::Error;
+use crate::front::console::Error;
 use crate::plan::Settings;
 use crate::suite::{self, Selection, Suite};
 

@@ -2,12 +2,15 @@
 
 use std::sync::LazyLock;
 
-use gpuspec_backends::DeviceInfo;
+use gpuspec_backends::{Backend, DeviceInfo};
 
 use super::collect::{self, Root};
 use super::diagnose::{Case, explain_error};
-use super::evidence::{Device, Evidence, Outcome, Rung, Step};
-use super::machine::Machine;
+use super::evidence::{Device, Evidence, Rung, RungOutcome, Step, vendor_of};
+use super::machine::{Machine, vendor_name};
+use crate::run::Advisor;
+
+pub(crate) const ADVISOR: Advisor = Advisor { explain: advice, expected_gpu };
 
 /// No device node is opened, since that can hang.
 static HERE: LazyLock<Evidence> = LazyLock::new(|| {
@@ -23,8 +26,12 @@ static HERE: LazyLock<Evidence> = LazyLock::new(|| {
     Evidence { machine, ..Evidence::default() }
 });
 
+fn expected_gpu(backend: Backend) -> Option<&'static str> {
+    vendor_of(backend).filter(|vendor| collect::gpus_present().contains(vendor)).map(vendor_name)
+}
+
 /// The cause and the fix, if `message` holds a known driver error. It loads no driver.
-pub(crate) fn advice(message: &str, device: &DeviceInfo) -> Option<String> {
+fn advice(message: &str, device: &DeviceInfo) -> Option<String> {
     let (backend, device) = (device.id.backend, Device::from(device));
     // Only an error that its words give away is worth a look at the machine. A memory fault has many causes,
     // and is known only by the firmware that it comes with.
@@ -33,13 +40,8 @@ pub(crate) fn advice(message: &str, device: &DeviceInfo) -> Option<String> {
     worth_a_look.then(|| advice_from(&HERE, message, backend, &device)).flatten()
 }
 
-pub(super) fn advice_from(
-    evidence: &Evidence,
-    message: &str,
-    backend: gpuspec_backends::Backend,
-    device: &Device,
-) -> Option<String> {
-    let step = Step::new(Rung::Smoke, Outcome::Failed, message);
+pub(super) fn advice_from(evidence: &Evidence, message: &str, backend: Backend, device: &Device) -> Option<String> {
+    let step = Step::new(Rung::Smoke, RungOutcome::Failed, message);
     let finding = explain_error(&Case { evidence, backend, device: Some(device), step: &step })?;
     let closing = "`gpuspec doctor` shows the evidence.".to_owned();
     Some([finding.cause].into_iter().chain(finding.fixes).chain([closing]).collect::<Vec<_>>().join("\n"))

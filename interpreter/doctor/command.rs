@@ -2,18 +2,16 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gpuspec_backends::Backend;
-use gpuspec_backends::process::respecting_nohup;
 
 use super::diagnose::{Verdict, diagnose};
 use super::evidence::{Evidence, FORMAT};
-use super::ladder::{Choice, Ladder, Limits};
+use super::ladder::{Choice, Ladder};
 use super::scrub::Scrubber;
 use super::{file, render};
+use crate::process::interrupt;
 use crate::report::{Destination, Exit};
 
 #[derive(Debug, clap::Args)]
@@ -93,17 +91,12 @@ fn examine(args: &Args) -> Result<Exit, (Exit, String)> {
         _ => {}
     }
 
-    let interrupted = Arc::new(AtomicBool::new(false));
-    let flag = interrupted.clone();
-    respecting_nohup(|| ctrlc::set_handler(move || flag.store(true, Ordering::Relaxed)))
-        .map_err(io::Error::other)
-        .map_err(internal)?;
-    let limits = Limits { timeout: args.timeout, interrupted: interrupted.clone() };
-    let climbed = Ladder { evidence: &mut evidence, limits, out: &mut out }.climb(choice);
+    interrupt::install();
+    let climbed = Ladder { evidence: &mut evidence, timeout: args.timeout, out: &mut out }.climb(choice);
     evidence.interrupted = climbed.is_err();
     save(&evidence)?;
     match climbed {
-        Err(error) if !interrupted.load(Ordering::Relaxed) => Err(internal(error)),
+        Err(error) if !interrupt::is_interrupted() => Err(internal(error)),
         _ => conclude(&evidence, &mut out).map_err(internal),
     }
 }

@@ -78,7 +78,7 @@ pub(super) struct Device {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Step {
     pub rung: Rung,
-    pub outcome: Outcome,
+    pub outcome: RungOutcome,
     #[serde(default)]
     pub detail: String,
     /// What the driver printed, where the step did not pass.
@@ -111,7 +111,7 @@ pub(super) enum Rung {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Outcome {
+pub(super) enum RungOutcome {
     Passed,
     /// What it needs is not on this machine, so it was not done.
     Absent,
@@ -167,7 +167,7 @@ impl Device {
     }
 
     pub fn passed(&self, rung: Rung) -> bool {
-        self.steps.iter().any(|step| step.rung == rung && step.outcome == Outcome::Passed)
+        self.steps.iter().any(|step| step.rung == rung && step.outcome == RungOutcome::Passed)
     }
 
     pub fn failed(&self) -> bool {
@@ -198,7 +198,7 @@ impl From<&DeviceInfo> for Device {
 }
 
 impl Step {
-    pub fn new(rung: Rung, outcome: Outcome, detail: impl Into<String>) -> Step {
+    pub fn new(rung: Rung, outcome: RungOutcome, detail: impl Into<String>) -> Step {
         Step { rung, outcome, detail: detail.into(), output: String::new() }
     }
 }
@@ -228,9 +228,9 @@ impl Rung {
     }
 }
 
-impl Outcome {
+impl RungOutcome {
     pub fn is_failure(self) -> bool {
-        !matches!(self, Outcome::Passed | Outcome::Absent)
+        !matches!(self, RungOutcome::Passed | RungOutcome::Absent)
     }
 }
 

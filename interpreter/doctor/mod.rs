@@ -16,9 +16,6 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use advice::advice;
-pub(crate) use collect::gpus_present;
+pub(crate) use advice::ADVISOR;
 pub(crate) use command::{Args, run};
-pub(crate) use evidence::vendor_of;
 pub(crate) use ladder::{ROLE, serve};
-pub(crate) use machine::vendor_name;

@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use gpuspec_backends::{Backend, DeviceId};
 
 use super::diagnose::{Finding, Severity, Verdict};
-use super::evidence::{Device, Evidence, Outcome, Step, vendor_of};
+use super::evidence::{Device, Evidence, RungOutcome, Step, vendor_of};
 use super::machine::Machine;
 use super::summary;
 use crate::report::text::counted;
@@ -73,12 +73,12 @@ fn named(id: DeviceId, device: &Device) -> String {
 
 pub(super) fn step(step: &Step) -> String {
     let mark = match step.outcome {
-        Outcome::Passed => "ok",
-        Outcome::Absent => "--",
-        Outcome::Failed => "FAIL",
-        Outcome::Wrong => "WRONG",
-        Outcome::Hung => "HANG",
-        Outcome::Crashed => "CRASH",
+        RungOutcome::Passed => "ok",
+        RungOutcome::Absent => "--",
+        RungOutcome::Failed => "FAIL",
+        RungOutcome::Wrong => "WRONG",
+        RungOutcome::Hung => "HANG",
+        RungOutcome::Crashed => "CRASH",
     };
     let mut details = step.detail.lines();
     let first = format!("  {mark:<6}{:<17}{}", step.rung.name(), details.next().unwrap_or_default());

@@ -4,7 +4,7 @@
 
 use gpuspec_backends::{Backend, Vendor};
 
-use super::evidence::{Evidence, Outcome, Rung, Step, libraries_of, vendor_of};
+use super::evidence::{Evidence, Rung, RungOutcome, Step, libraries_of, vendor_of};
 use super::machine::{Access, Gpu, Machine, Node, vendor_name};
 
 pub(super) fn machine_rungs(machine: &Machine, backend: Backend) -> Vec<Step> {
@@ -12,15 +12,15 @@ pub(super) fn machine_rungs(machine: &Machine, backend: Backend) -> Vec<Step> {
     let gpus: Vec<_> = machine.hardware.gpus.iter().filter(|gpu| vendor.is_none_or(|own| own == gpu.vendor)).collect();
     if gpus.is_empty() {
         let whose = vendor.map(|vendor| format!("{} ", vendor_name(vendor))).unwrap_or_default();
-        return vec![Step::new(Rung::Hardware, Outcome::Absent, format!("no {whose}GPU seen"))];
+        return vec![Step::new(Rung::Hardware, RungOutcome::Absent, format!("no {whose}GPU seen"))];
     }
     vec![hardware(&gpus), kernel_driver(machine, &gpus), device_nodes(&nodes_of(machine, backend))]
 }
 
 fn found(rung: Rung, facts: Vec<String>, otherwise: &str) -> Step {
     match facts.is_empty() {
-        true => Step::new(rung, Outcome::Absent, otherwise),
-        false => Step::new(rung, Outcome::Passed, facts.join(", ")),
+        true => Step::new(rung, RungOutcome::Absent, otherwise),
+        false => Step::new(rung, RungOutcome::Passed, facts.join(", ")),
     }
 }
 
@@ -29,7 +29,7 @@ fn hardware(gpus: &[&Gpu]) -> Step {
         Some(id) => format!("{} [{id}] at {}", vendor_name(gpu.vendor), gpu.place),
         None => format!("{} at {}", vendor_name(gpu.vendor), gpu.place),
     };
-    Step::new(Rung::Hardware, Outcome::Passed, gpus.iter().map(describe).collect::<Vec<_>>().join("\n"))
+    Step::new(Rung::Hardware, RungOutcome::Passed, gpus.iter().map(describe).collect::<Vec<_>>().join("\n"))
 }
 
 fn kernel_driver(machine: &Machine, gpus: &[&Gpu]) -> Step {
@@ -52,7 +52,7 @@ fn device_nodes(nodes: &[&Node]) -> Step {
     let (open, closed): (Vec<&Node>, Vec<&Node>) = nodes.iter().partition(|node| node.access == Access::Opens);
     let mut step = found(Rung::DeviceNodes, open.iter().map(|node| node.path.clone()).collect(), "none opens");
     for node in &closed {
-        step.outcome = Outcome::Absent;
+        step.outcome = RungOutcome::Absent;
         step.detail += &format!("\n{}: {}", node.path, node.error);
     }
     step
@@ -82,6 +82,7 @@ pub(super) fn libraries(evidence: &Evidence, backend: Backend) -> Option<Step> {
     });
     let detail = lines.collect::<Vec<_>>().join("\n");
     // A BLAS is not needed to compute.
-    let outcome = if names.iter().take(2).any(|name| evidence.lacks(name)) { Outcome::Absent } else { Outcome::Passed };
+    let outcome =
+        if names.iter().take(2).any(|name| evidence.lacks(name)) { RungOutcome::Absent } else { RungOutcome::Passed };
     (!detail.is_empty()).then(|| Step::new(Rung::Libraries, outcome, detail))
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::advice::advice_from;
 use super::diagnose::{Finding, Severity, Verdict, diagnose};
-use super::evidence::{Device, Evidence, Outcome, Rung, Step};
+use super::evidence::{Device, Evidence, Rung, RungOutcome, Step};
 use super::scrub::Scrubber;
 use super::{file, render};
 
@@ -107,7 +107,8 @@ fn a_failure_at_any_rung_is_a_fault() {
         [Rung::Open, Rung::Memset, Rung::Download, Rung::Compile, Rung::Wait, Rung::BuiltIn, Rung::Blas, Rung::Smoke];
     for (name, healthy) in folder("healthy") {
         for (rung, outcome) in rungs.into_iter().flat_map(|rung| {
-            [Outcome::Failed, Outcome::Wrong, Outcome::Hung, Outcome::Crashed].map(|outcome| (rung, outcome))
+            [RungOutcome::Failed, RungOutcome::Wrong, RungOutcome::Hung, RungOutcome::Crashed]
+                .map(|outcome| (rung, outcome))
         }) {
             let mut evidence = healthy.clone();
             let device = evidence.runtimes.iter_mut().flat_map(|runtime| &mut runtime.devices).next().unwrap();

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use gpuspec_backends::HostBuffer;
 
 use super::batches;
-use super::pass::{Pass, Purpose, Rig};
-use super::protocol::{Failure, Job, Running};
+use super::pass::{Pass, Purpose, WorkerState};
+use super::protocol::{Job, StepResult};
 use crate::expr::{Input, View};
+use crate::outcome::Failure;
+use crate::outcome::{self, Bench, Kind};
 use crate::plan::model::{Action, Step, Timing};
-use crate::report::model::{Bench, Kind};
-use crate::report::text;
 
 /// Long enough that the wait at a sample's end is lost in it.
 const SAMPLE_TIME: Duration = Duration::from_millis(20);
@@ -28,7 +28,7 @@ pub(crate) fn is_timed(action: &Action) -> bool {
     )
 }
 
-pub(super) fn time_all(job: &Job, rig: &mut Rig, announce: &dyn Fn(usize)) -> Running<Vec<Bench>> {
+pub(super) fn time_all(job: &Job, rig: &mut WorkerState, announce: &dyn Fn(usize)) -> StepResult<Vec<Bench>> {
     let mut benches = Vec::new();
     for (index, step) in job.plan.steps.iter().enumerate().filter(|_| job.plan.timed) {
         let Action::Bench(timing) = &step.action else { continue };
@@ -41,7 +41,7 @@ pub(super) fn time_all(job: &Job, rig: &mut Rig, announce: &dyn Fn(usize)) -> Ru
             bench.flops_per_second.map_or((bench.bytes_per_second, "B/s"), |flops| (Some(flops), "FLOP/s"));
         benches.push(bench);
         if let Some((rate, floor)) = rate.zip(timing.at_least).filter(|(rate, floor)| rate < floor) {
-            let message = format!("{} is below the floor of {}", text::rate(rate, unit), text::rate(floor, unit));
+            let message = format!("{} is below the floor of {}", outcome::rate(rate, unit), outcome::rate(floor, unit));
             return Err(Failure { step: Some(index), benches, ..Failure::new(Kind::Slow, message) }.into());
         }
     }
@@ -49,9 +49,9 @@ pub(super) fn time_all(job: &Job, rig: &mut Rig, announce: &dyn Fn(usize)) -> Ru
 }
 
 impl Pass<'_> {
-    fn time(&mut self, steps: &[Step], timing: &Timing) -> Running<Bench> {
+    fn time(&mut self, steps: &[Step], timing: &Timing) -> StepResult<Bench> {
         let actions = steps.iter().map(|step| &step.action).filter(|action| is_timed(action));
-        let actions = actions.map(|action| Ok((action, self.upload_of(action)?))).collect::<Running<Vec<_>>>()?;
+        let actions = actions.map(|action| Ok((action, self.upload_of(action)?))).collect::<StepResult<Vec<_>>>()?;
         // Finding the number of rounds is the warm-up.
         let mut rounds = 1;
         while self.sample(&actions, rounds)? < SAMPLE_TIME && rounds < MOST_ROUNDS {
@@ -77,7 +77,7 @@ impl Pass<'_> {
     }
 
     /// A `write` is timed from bytes that lie ready, so that it measures the link and not the host's arithmetic.
-    fn upload_of(&mut self, action: &Action) -> Running<Option<HostBuffer>> {
+    fn upload_of(&mut self, action: &Action) -> StepResult<Option<HostBuffer>> {
         let Action::Write { to, .. } = action else { return Ok(None) };
         let length = self.region(to).bytes;
         batches::reserve(length)?;
@@ -91,7 +91,7 @@ impl Pass<'_> {
         Ok(Some(bytes))
     }
 
-    fn sample(&mut self, actions: &[(&Action, Option<HostBuffer>)], rounds: u32) -> Running<Duration> {
+    fn sample(&mut self, actions: &[(&Action, Option<HostBuffer>)], rounds: u32) -> StepResult<Duration> {
         self.rig.device.clock.restart();
         self.issue(&Action::Sync(None))?;
         let began = Instant::now();

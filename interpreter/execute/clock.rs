@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use gpuspec_backends::{Device, DeviceError, DeviceInfo};
 
-use super::protocol::{Failure, Running};
+use super::protocol::StepResult;
+use crate::outcome::Failure;
 
 #[derive(Clone, Default)]
 pub(super) struct Clock(Arc<Mutex<Reading>>);
@@ -55,7 +56,7 @@ impl Timed {
         self.device.info()
     }
 
-    pub fn call<T>(&mut self, call: impl FnOnce(&mut dyn Device) -> Result<T, DeviceError>) -> Running<T> {
+    pub fn call<T>(&mut self, call: impl FnOnce(&mut dyn Device) -> Result<T, DeviceError>) -> StepResult<T> {
         // A wait for the clock's lock is not the device's time.
         let began = *self.clock.read().call_began.insert(Instant::now());
         let result = call(&mut *self.device);

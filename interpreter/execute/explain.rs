@@ -3,10 +3,10 @@
 use gpuspec_backends::Elem;
 
 use super::judge::{Judge, Sample, Tally, constant_bound};
-use super::protocol::Failure;
 use crate::expr::{self, Layout, Number, Tree};
+use crate::outcome::Failure;
+use crate::outcome::{Element, ErrorMap, Kind, Mismatch};
 use crate::plan::model::{Rule, Tolerance};
-use crate::report::model::{Element, ErrorMap, Kind, Mismatch};
 
 /// Errors this small are most likely rounding.
 const ROUNDING_ULPS: f64 = 16.0;

@@ -5,10 +5,11 @@ use std::ops::Range;
 use gpuspec_backends::Region;
 
 use super::pass::Pass;
-use super::protocol::{Failure, Running};
+use super::protocol::StepResult;
 use crate::expr::{self, BufferId, simd};
+use crate::outcome::Failure;
+use crate::outcome::Kind;
 use crate::plan::model::{GUARD_BYTES, allocation_bytes};
-use crate::report::model::Kind;
 
 /// Up to this size, one transfer of a buffer with both its guards is quicker than one for each.
 pub(super) const ONE_TRANSFER: u64 = 64 << 10;
@@ -31,11 +32,11 @@ impl Pass<'_> {
         })
     }
 
-    pub fn check_guards(&mut self) -> Running {
+    pub fn check_guards(&mut self) -> StepResult {
         (0..self.buffers.len()).try_for_each(|buffer| self.check_guards_of(buffer))
     }
 
-    fn check_guards_of(&mut self, buffer: BufferId) -> Running {
+    fn check_guards_of(&mut self, buffer: BufferId) -> StepResult {
         let Some(state) = &self.buffers[buffer] else { return Ok(()) };
         let (allocation, step, is_word_addressed) = (state.allocation, state.last_launch, state.is_word_addressed);
         let layout = &self.plan.buffers[buffer];

@@ -1,7 +1,7 @@
 //! Hands the device the steps that need nothing from the host.
 
 use super::pass::Pass;
-use super::protocol::Running;
+use super::protocol::StepResult;
 use crate::expr::DeviceFormula;
 use crate::plan::model::{Action, Argument, Part, allocation_bytes};
 use gpuspec_backends::formula::Compute;
@@ -10,7 +10,7 @@ use gpuspec_backends::{Backend, Geometry, Tensor};
 
 impl Pass<'_> {
     /// Gives the device the steps that need nothing from the host.
-    pub fn issue(&mut self, action: &Action) -> Running {
+    pub fn issue(&mut self, action: &Action) -> StepResult {
         let stream = self.stream(action.stream());
         match action {
             Action::Memset { to, byte, .. } => {
@@ -58,7 +58,7 @@ impl Pass<'_> {
         over: &Part,
         geometry: Geometry,
         call: impl FnOnce(&mut dyn gpuspec_backends::Device, &Compute<'_>) -> Result<T, gpuspec_backends::DeviceError>,
-    ) -> Running<T> {
+    ) -> StepResult<T> {
         let tensors: Vec<Tensor> =
             kernel.buffers.iter().map(|&buffer| self.tensor(&Part::whole(buffer, &self.plan.buffers))).collect();
         let compute = Compute {

@@ -9,8 +9,8 @@ use super::poison::Lookout;
 use crate::expr::{
     self, Column, Elements, EvalError, Evaluator, Input, Layout, Number, Positions, Tree, View, in_lane,
 };
+use crate::outcome::ErrorMap;
 use crate::plan::model::{Data, Expectation, Rule, Tolerance};
-use crate::report::model::ErrorMap;
 
 /// How many of the first wrong elements are kept to be shown.
 const SHOWN: usize = 8;

@@ -16,7 +16,7 @@ pub(super) const COSTLY: u64 = 400;
 pub(super) const SMALL: u64 = 16 << 20;
 
 /// What still costs this much, for want of being worked out, is given up: its chain would overflow the stack.
-const HOPELESS: u64 = 1000;
+const MAX_RECIPE_COST: u64 = 1000;
 /// What reading through a copy's source adds to an element's cost.
 const INDIRECTION: u64 = 50;
 /// A copy of more runs than this becomes one run. Each copy within a buffer could double them.
@@ -112,7 +112,7 @@ impl Ledger {
                 }
                 continue;
             }
-            self.settle(input, HOPELESS);
+            self.settle(input, MAX_RECIPE_COST);
             let (source, cost) = (self.contents(input).clone(), self.contents(input).cost() + INDIRECTION);
             let source = if from_elem == elem {
                 Source { elements: source, cost, shift }
@@ -165,7 +165,7 @@ impl Ledger {
         let costly = self.contents(input).runs(0..layout.elements()).filter(|(_, source)| source.cost > affordable);
         let settled = costly.filter_map(|(run, source)| match settled(source, run.clone(), input.view) {
             Ok(source) => Some((run, source)),
-            Err(error) if source.cost > HOPELESS => Some((run, Source::new(Absent(layout.elem, error), 0))),
+            Err(error) if source.cost > MAX_RECIPE_COST => Some((run, Source::new(Absent(layout.elem, error), 0))),
             // It keeps its recipe: the error belongs to whoever reads that element.
             Err(_) => None,
         });

@@ -4,11 +4,12 @@ use gpuspec_backends::Geometry;
 use roaring::RoaringTreemap;
 
 use super::pass::Pass;
-use super::protocol::{Failure, Running};
+use super::protocol::StepResult;
 use super::verify::{Chosen, sample};
 use crate::expr::{self, DeviceFormula};
+use crate::outcome::Failure;
+use crate::outcome::Kind;
 use crate::plan::model::{Expectation, Part};
-use crate::report::model::Kind;
 
 /// Elements that the host judges on each side of an end or a boundary.
 const MARGIN: u64 = 512;
@@ -21,7 +22,7 @@ impl Pass<'_> {
         formula.buffers[1..].iter().all(|&buffer| !self.state(buffer).may_hold_poison())
     }
 
-    pub fn expect_on_device(&mut self, expectation: &Expectation, formula: &DeviceFormula) -> Running {
+    pub fn expect_on_device(&mut self, expectation: &Expectation, formula: &DeviceFormula) -> StepResult {
         let (part, range) = (&expectation.part, &expectation.part.range);
         // Their number varies, so that a comparison cannot be right by always giving one count.
         let key = expr::mix(self.plan.key, self.step as u64);
@@ -58,7 +59,7 @@ impl Pass<'_> {
     }
 
     /// Changes each element, or changes it back.
-    fn flip(&mut self, part: &Part, positions: &RoaringTreemap) -> Running {
+    fn flip(&mut self, part: &Part, positions: &RoaringTreemap) -> StepResult {
         for position in positions {
             let element = Part { buffer: part.buffer, range: position..position + 1 };
             let (mut bytes, region) = (self.download(&element)?, self.region(&element));

@@ -10,14 +10,15 @@ use super::batches;
 use super::clock::Timed;
 use super::ledger::Ledger;
 use super::poison::{Doubts, Lookout, Poison};
-use super::protocol::{Failure, Halt, Job, Outcome, Running};
+use super::protocol::{Halt, Job, StepResult};
 use super::staging::Staging;
 use crate::expr::{BufferId, View};
+use crate::outcome::Kind;
+use crate::outcome::{Failure, Outcome};
 use crate::plan::model::{Action, Fails, GUARD_BYTES, Part, Plan, Sabotage};
-use crate::report::model::Kind;
 
 /// What a worker keeps from check to check.
-pub(super) struct Rig {
+pub(super) struct WorkerState {
     // Declared first so that it is dropped first: it must not outlive the device.
     pub staging: Staging,
     pub device: Timed,
@@ -52,7 +53,7 @@ pub(super) enum Purpose<'a> {
 pub(super) struct Pass<'a> {
     pub plan: &'a Plan,
     pub kernels: &'a [Option<Arc<Compiled>>],
-    pub rig: &'a mut Rig,
+    pub rig: &'a mut WorkerState,
     announce: &'a dyn Fn(usize),
     pub purpose: Purpose<'a>,
     pub buffers: Vec<Option<BufferState>>,
@@ -69,7 +70,7 @@ pub(super) struct Pass<'a> {
     pub all_doubts: BTreeMap<usize, Doubts>,
 }
 
-pub(super) fn run(job: &Job, rig: &mut Rig, announce: &dyn Fn(usize)) -> Outcome {
+pub(super) fn run(job: &Job, rig: &mut WorkerState, announce: &dyn Fn(usize)) -> Outcome {
     let mut passes = || {
         let info = rig.device.info();
         if (info.integrated || !info.hardware) && batches::reserve(job.plan.bytes()).is_err() {
@@ -101,11 +102,11 @@ impl<'a> Pass<'a> {
     /// Does `work` in a fresh pass, with a deadline of its own, and frees the buffers after it.
     pub fn through<T>(
         job: &'a Job,
-        rig: &'a mut Rig,
+        rig: &'a mut WorkerState,
         announce: &'a dyn Fn(usize),
         purpose: Purpose<'a>,
-        work: impl FnOnce(&mut Pass<'a>) -> Running<T>,
-    ) -> Running<T> {
+        work: impl FnOnce(&mut Pass<'a>) -> StepResult<T>,
+    ) -> StepResult<T> {
         let plan = &job.plan;
         let reads_reference = |action: &Action| action.trees().iter().any(|tree| tree.reads_view(View::Reference));
         rig.device.clock.restart();
@@ -175,7 +176,7 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn judge_all(&mut self) -> Running {
+    fn judge_all(&mut self) -> StepResult {
         for index in 0..self.plan.steps.len() {
             let step = &self.plan.steps[index];
             if step.fails.as_ref().is_some_and(Fails::ends_the_check) {
@@ -216,14 +217,14 @@ impl<'a> Pass<'a> {
     }
 
     /// What goes wrong in this wait belongs to the step before, not to the one that is about to begin.
-    pub fn wait_for_streams(&mut self) -> Running {
+    pub fn wait_for_streams(&mut self) -> StepResult {
         if std::mem::take(&mut self.is_streaming) {
             self.rig.device.call(|device| device.sync(None)).map_err(|halt| halt.in_step(self.step))?;
         }
         Ok(())
     }
 
-    pub fn run_step(&mut self, index: usize) -> Running {
+    pub fn run_step(&mut self, index: usize) -> StepResult {
         let step = &self.plan.steps[index];
         let is_on_stream = step.action.stream().is_some() && step.fails.is_none();
         if !is_on_stream && !matches!(step.action, Action::Sync(_)) {
@@ -263,7 +264,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Does the step on the device, and then in the host's books.
-    fn act(&mut self, action: &Action) -> Running {
+    fn act(&mut self, action: &Action) -> StepResult {
         let is_omitted =
             matches!(&self.plan.sabotage, Some(Sabotage::Omit(steps)) if steps.binary_search(&self.step).is_ok());
         if !is_omitted {

@@ -8,8 +8,8 @@ use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind};
 use serde::{Deserialize, Serialize};
 
 use crate::expr::EvalError;
+use crate::outcome::{Failure, Kind, Outcome};
 use crate::plan::model::Plan;
-use crate::report::model::{Bench, Kind, Mismatch};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -40,48 +40,6 @@ pub(crate) enum Event {
     Working,
     Overdue,
     Done(Outcome),
-}
-
-/// What happened. `xfail`, baselines and retries make a verdict of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Outcome {
-    Passed(Vec<Bench>),
-    Skipped(String),
-    Failed(Box<Failure>),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Failure {
-    pub kind: Kind,
-    pub message: String,
-    pub step: Option<usize>,
-    pub help: Option<String>,
-    pub mismatch: Option<Mismatch>,
-    pub benches: Vec<Bench>,
-    /// The device or its runtime reported it, so the worker cannot be trusted with another check.
-    pub spoils_worker: bool,
-}
-
-impl Failure {
-    pub fn new(kind: Kind, message: impl Into<String>) -> Failure {
-        Failure {
-            kind,
-            message: message.into(),
-            step: None,
-            help: None,
-            mismatch: None,
-            benches: Vec::new(),
-            spoils_worker: false,
-        }
-    }
-
-    pub fn overdue(timeout: Duration) -> Failure {
-        Failure {
-            help: Some("look for a kernel that never ends; `timeout SECONDS` or `--timeout` allows more".to_owned()),
-            spoils_worker: true,
-            ..Failure::new(Kind::Timeout, format!("the device's work was not done within {} s", timeout.as_secs_f64()))
-        }
-    }
 }
 
 /// Why a plan does not go on.
@@ -133,4 +91,4 @@ impl From<EvalError> for Halt {
     }
 }
 
-pub(super) type Running<T = ()> = Result<T, Halt>;
+pub(super) type StepResult<T = ()> = Result<T, Halt>;

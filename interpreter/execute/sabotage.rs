@@ -3,7 +3,7 @@
 use gpuspec_backends::{Elem, Scalar};
 
 use super::pass::Pass;
-use super::protocol::{Halt, Running};
+use super::protocol::{Halt, StepResult};
 use crate::expr;
 use crate::plan::model::{Part, Sabotage};
 
@@ -12,7 +12,7 @@ const STRETCH: u64 = 1 << 20;
 
 impl Pass<'_> {
     /// Does what is due before the current step. A fault that would change nothing skips the run.
-    pub fn sabotage(&mut self) -> Running {
+    pub fn sabotage(&mut self) -> StepResult {
         match &self.plan.sabotage {
             Some(Sabotage::Zero { before, part }) if *before == self.step => {
                 if self.is_all_zero(part)? {
@@ -33,7 +33,7 @@ impl Pass<'_> {
         }
     }
 
-    fn is_all_zero(&mut self, part: &Part) -> Running<bool> {
+    fn is_all_zero(&mut self, part: &Part) -> StepResult<bool> {
         let elem = self.plan.buffers[part.buffer].elem;
         for start in part.range.clone().step_by(STRETCH as usize) {
             let bytes =

@@ -9,11 +9,12 @@ use gpuspec_backends::source::Language;
 use gpuspec_backends::{Backend, Device, DeviceError, DeviceId, ErrorKind, compile, process};
 
 use super::clock::{Clock, Timed};
-use super::pass::{self, Rig};
-use super::protocol::{Event, Failure, Outcome, Request};
+use super::pass::{self, WorkerState};
+use super::protocol::{Event, Request};
 use super::staging::Staging;
+use crate::outcome::Kind;
+use crate::outcome::{Failure, Outcome};
 use crate::process::Parent;
-use crate::report::model::Kind;
 
 pub(crate) const ROLE: &str = "device";
 const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -28,7 +29,7 @@ pub(crate) fn serve() -> io::Result<()> {
             Request::Enumerate(backend) => Event::Devices(gpuspec_backends::enumerate(backend)),
             Request::Open(id) => Event::Opened(open(id, &parent).map(|device| {
                 let info = device.info().clone();
-                rig = Some(Rig { device: Timed::new(device, clock.clone()), staging: Staging::default() });
+                rig = Some(WorkerState { device: Timed::new(device, clock.clone()), staging: Staging::default() });
                 Box::new((info, compiler_of(id.backend)))
             })),
             Request::Run(job) => match &mut rig {

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use gpuspec_backends::HostBuffer;
 
 use super::clock::Timed;
-use super::protocol::Running;
+use super::protocol::StepResult;
 
 pub(super) const STAGING_BYTES: usize = 128 << 20;
 /// Below this size, pinning memory would cost more than it saves.
@@ -21,7 +21,7 @@ pub(super) struct Staging {
 
 impl Staging {
     /// `bytes` is at most [`STAGING_BYTES`].
-    pub fn room(&mut self, device: &mut Timed, bytes: usize) -> Running<&mut [u8]> {
+    pub fn room(&mut self, device: &mut Timed, bytes: usize) -> StepResult<&mut [u8]> {
         if bytes > WORTH_PINNING && self.pinned.is_none() {
             self.pinned = Some(device.call(|device| device.host_buffer(STAGING_BYTES))?);
         }
@@ -50,13 +50,13 @@ pub(super) fn overlap<H: Send, D>(host: impl FnOnce() -> H + Send, device: impl 
 pub(super) fn pipeline<Item: Send, T: Send>(
     items: impl Iterator<Item = Item>,
     mut free: Vec<&mut [u8]>,
-    mut fetch: impl FnMut(&Item, &mut [u8]) -> Running,
-    work: impl Fn(&Item, &[u8]) -> Running<T> + Sync,
-) -> Running<Vec<T>> {
+    mut fetch: impl FnMut(&Item, &mut [u8]) -> StepResult,
+    work: impl Fn(&Item, &[u8]) -> StepResult<T> + Sync,
+) -> StepResult<Vec<T>> {
     let mut items = items.enumerate().peekable();
     let (sender, finished) = mpsc::channel();
     let mut results = Vec::new();
-    let mut keep = |index: usize, result: std::thread::Result<Running<T>>| {
+    let mut keep = |index: usize, result: std::thread::Result<StepResult<T>>| {
         result.unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|value| results.push((index, value)))
     };
     rayon::in_place_scope(|scope| {

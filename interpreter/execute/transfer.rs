@@ -11,11 +11,12 @@ use super::guards::ONE_TRANSFER;
 use super::ledger::{self, COSTLY, Inputs, SMALL};
 use super::pass::{BufferState, Pass};
 use super::poison::{PERIOD, Pattern, Poison, Watched};
-use super::protocol::{Failure, Running};
+use super::protocol::StepResult;
 use super::staging::{STAGING_BYTES, overlap};
 use crate::expr::{self, BufferId, Elements, Input, Number, Tree, View};
+use crate::outcome::Failure;
+use crate::outcome::Kind;
 use crate::plan::model::{Data, GUARD_BYTES, Part, allocation_bytes};
-use crate::report::model::Kind;
 
 const CHUNK_BYTES: usize = STAGING_BYTES / 2;
 /// Each copy within a buffer can double its poisons.
@@ -35,7 +36,7 @@ impl Pass<'_> {
     }
 
     /// With `is_omitted`, the contents are only noted, and the device gets poison.
-    pub fn allocate(&mut self, buffer: BufferId, contents: Option<&Data>, is_omitted: bool) -> Running {
+    pub fn allocate(&mut self, buffer: BufferId, contents: Option<&Data>, is_omitted: bool) -> StepResult {
         let (layout, whole) = (&self.plan.buffers[buffer], Part::whole(buffer, &self.plan.buffers));
         let bytes = allocation_bytes(layout);
         let allocation = self.rig.device.call(|device| device.allocate(bytes))?;
@@ -74,7 +75,7 @@ impl Pass<'_> {
     }
 
     /// Evaluates what is worth keeping as bytes; the rest stays a recipe.
-    pub fn prepare(&mut self, part: &Part, data: &Data) -> Running<Prepared> {
+    pub fn prepare(&mut self, part: &Part, data: &Data) -> StepResult<Prepared> {
         let tree = match data {
             Data::Listed { bytes, .. } => {
                 return Ok(Prepared { source: self.ledger.source(part, data, Vec::new()), bytes: Some(bytes.clone()) });
@@ -92,7 +93,7 @@ impl Pass<'_> {
         Ok(Prepared { source: Source::new(stored, 0), bytes: Some(bytes) })
     }
 
-    pub fn upload(&mut self, part: &Part, prepared: &Prepared, stream: Option<Stream>) -> Running {
+    pub fn upload(&mut self, part: &Part, prepared: &Prepared, stream: Option<Stream>) -> StepResult {
         let (region, rig) = (self.region(part), &mut *self.rig);
         if let Some(bytes) = &prepared.bytes {
             return rig.device.call(|device| device.write(region, bytes, stream));
@@ -160,13 +161,13 @@ impl Pass<'_> {
         }
     }
 
-    pub fn poison(&mut self, part: &Part) -> Running {
+    pub fn poison(&mut self, part: &Part) -> StepResult {
         self.note_poison(part);
         self.lay_poison(part)
     }
 
     /// Uploads one period, which the device then doubles.
-    fn lay_poison(&mut self, part: &Part) -> Running {
+    fn lay_poison(&mut self, part: &Part) -> StepResult {
         let (pattern, region) = (self.pattern(part.buffer), self.region(part));
         let piece = |offset: u64, bytes: u64| Region { offset: region.offset + offset, bytes, ..region };
         let poison = |offset: u64, bytes: u64| pattern.bytes(region.offset - GUARD_BYTES + offset, bytes as usize);
@@ -193,7 +194,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    pub fn download(&mut self, part: &Part) -> Running<Vec<u8>> {
+    pub fn download(&mut self, part: &Part) -> StepResult<Vec<u8>> {
         let region = self.region(part);
         batches::reserve(region.bytes)?;
         let mut bytes = vec![0; region.bytes as usize];
@@ -202,7 +203,7 @@ impl Pass<'_> {
     }
 
     /// Downloads as much of each buffer as the trees can read through `got` at the positions `own`, but for those in `except`.
-    pub fn snapshots(&mut self, trees: &[&Tree], except: &[BufferId], own: Range<u64>) -> Running<Inputs> {
+    pub fn snapshots(&mut self, trees: &[&Tree], except: &[BufferId], own: Range<u64>) -> StepResult<Inputs> {
         let mut parts: Vec<Part> = Vec::new();
         let reads = trees.iter().flat_map(|tree| tree.reads());
         for (Input { buffer, .. }, indices) in

@@ -12,11 +12,12 @@ use super::judge::{Judge, Tally};
 use super::ledger::COSTLY;
 use super::pass::{Pass, Purpose};
 use super::poison::{Doubts, Watched};
-use super::protocol::{Failure, Halt, Running};
+use super::protocol::{Halt, StepResult};
 use super::staging::{STAGING_BYTES, pipeline};
-use crate::expr::{self, BufferId, Elements, EvalError, Evaluator, Input, Number, Positions, Sort, Tree, View};
+use crate::expr::{self, BufferId, Elements, EvalError, Evaluator, Input, Number, NumberClass, Positions, Tree, View};
+use crate::outcome::Failure;
+use crate::outcome::Kind;
 use crate::plan::model::{Assertion, Expectation, Part, Side};
-use crate::report::model::Kind;
 
 /// Chosen elements that lie closer than this are fetched together.
 const LONGEST_GAP: u64 = 1 << 14;
@@ -64,7 +65,7 @@ pub(super) fn sample(range: &Range<u64>, count: u64, key: u64) -> RoaringTreemap
 }
 
 impl Pass<'_> {
-    pub fn expect(&mut self, expectation: &Expectation) -> Running {
+    pub fn expect(&mut self, expectation: &Expectation) -> StepResult {
         if let Some(formula) = &expectation.on_device
             && self.can_judge_on_device(formula)
         {
@@ -86,7 +87,7 @@ impl Pass<'_> {
         self.judge(expectation, &chosen)
     }
 
-    pub fn judge(&mut self, expectation: &Expectation, chosen: &Chosen) -> Running {
+    pub fn judge(&mut self, expectation: &Expectation, chosen: &Chosen) -> StepResult {
         let (layouts, part, trees) = (&self.plan.buffers, &expectation.part, expectation.trees());
         trees.iter().for_each(|tree| self.ledger.settle_inputs(tree, false));
         let is_costly = trees.iter().any(|tree| self.ledger.cost(tree) > COSTLY);
@@ -162,7 +163,7 @@ impl Pass<'_> {
         if tally.wrong > expectation.outliers { Err(judge.explain(tally).into()) } else { Ok(()) }
     }
 
-    pub fn assert(&mut self, assertion: &Assertion) -> Running {
+    pub fn assert(&mut self, assertion: &Assertion) -> StepResult {
         let condition = &assertion.condition;
         self.ledger.settle_inputs(condition, false);
         let mut inputs = self.snapshots(&[condition], &[], 0..1)?;
@@ -178,7 +179,9 @@ impl Pass<'_> {
         }
         let sides = assertion.sides.iter().filter_map(|(text, side)| {
             let value = match side {
-                Side::Number(tree) if tree.sort == Sort::Bool => (value(tree).ok()? != Number::Integer(0)).to_string(),
+                Side::Number(tree) if tree.class == NumberClass::Bool => {
+                    (value(tree).ok()? != Number::Integer(0)).to_string()
+                }
                 Side::Number(tree) => value(tree).ok()?.to_string(),
                 Side::Text(text) => format!("'{text}'"),
             };
@@ -193,7 +196,7 @@ impl Pass<'_> {
     }
 
     /// Keeps a sound step's doubts for a second pass, or in that pass decides them.
-    pub fn weigh_doubts(&mut self, result: Running, doubts: Doubts) -> Running {
+    pub fn weigh_doubts(&mut self, result: StepResult, doubts: Doubts) -> StepResult {
         let layouts = &self.plan.buffers;
         let unwritten = |buffer: BufferId, doubts: &Doubts| {
             let elements = doubts.of(buffer);

@@ -1,10 +1,10 @@
 //! Buffers in an expression: their elements and their parts.
 
 use super::resolve::{Context, Resolved, Resolver, misfit};
-use super::syntax::Expr;
 use super::tree::{Input, Layout, Term, Tree, View};
 use super::value::Value;
 use crate::spec::Problem;
+use crate::syntax::Expr;
 
 impl Resolver<'_> {
     pub(super) fn buffer(&mut self, expr: &Expr) -> Resolved<Input> {

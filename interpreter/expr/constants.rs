@@ -2,7 +2,7 @@
 
 use super::column::Positions;
 use super::evaluate::{EvalError, Evaluator};
-use super::tree::{Number, Sort, Term, Tree, needs_integers};
+use super::tree::{Number, NumberClass, Term, Tree, needs_integers};
 use super::value::Numeric;
 use crate::spec::Span;
 use gpuspec_backends::formula::Op;
@@ -17,14 +17,14 @@ pub(super) fn evaluate_once(tree: &Tree) -> Result<Number, EvalError> {
 /// Works out an operation on literals. One that fails is left as it is, since it may never be evaluated;
 /// so is arithmetic on a conversion, whose type matters to a formula.
 pub(super) fn fold(tree: Tree) -> Tree {
-    let can_fold = match tree.sort {
-        Sort::Bool => {
+    let can_fold = match tree.class {
+        NumberClass::Bool => {
             tree.nodes().all(|node| matches!(node.term, Term::Constant(_) | Term::Convert(..) | Term::Apply(_)))
         }
         _ => matches!(tree.term, Term::Apply(_)) && tree.operands.iter().all(|operand| operand.constant().is_some()),
     };
     match can_fold.then(|| evaluate_once(&tree)) {
-        Some(Ok(number)) => Tree { sort: tree.sort, ..Tree::number(number) },
+        Some(Ok(number)) => Tree { class: tree.class, ..Tree::number(number) },
         _ => tree,
     }
 }
@@ -34,7 +34,7 @@ pub(super) fn combine(op: Op, operands: Vec<Numeric>, span: impl FnOnce() -> Spa
     let inherited = operands.iter().find_map(|operand| operand.drops_fraction.clone());
     let tree = Tree::apply(op, operands.into_iter().map(|operand| operand.tree).collect::<Vec<_>>());
     let drops_fraction = match op {
-        Op::Div if tree.sort == Sort::Integer => {
+        Op::Div if tree.class == NumberClass::Integer => {
             let is_exact = fold(Tree::apply(Op::Eq, [Tree::apply(Op::Rem, tree.operands.clone()), Tree::integer(0)]));
             if is_exact == Tree::truth(true) { inherited } else { Some(span()) }
         }

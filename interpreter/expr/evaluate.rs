@@ -6,7 +6,7 @@ use gpuspec_backends::Elem;
 use gpuspec_backends::formula::Op;
 
 use super::column::{Column, LANES, Positions, in_lane, spread};
-use super::tree::{Conversion, Input, Layout, Number, Sort, Term, Tree, View};
+use super::tree::{Conversion, Input, Layout, Number, NumberClass, Term, Tree, View};
 use super::{arithmetic, convert, random, simd};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -108,12 +108,14 @@ impl<'a> Evaluator<'a> {
             }
             Term::Apply(op) => arithmetic::apply(op, self.all(operands, lanes)?),
             Term::Select => {
-                Ok(of_sort(tree.sort, self.select(operands, lanes, |side, lanes| self.evaluate(side, lanes))?))
+                Ok(of_sort(tree.class, self.select(operands, lanes, |side, lanes| self.evaluate(side, lanes))?))
             }
-            Term::Reduce(op) => Ok(of_sort(tree.sort, self.reduce(op, operands, lanes)?)),
+            Term::Reduce(op) => Ok(of_sort(tree.class, self.reduce(op, operands, lanes)?)),
             Term::Convert(Conversion::Bits, elem) => {
                 let bits = match &operands[0] {
-                    operand if operand.sort == Sort::Float && elem.is_float() => self.stored(operand, elem, lanes)?,
+                    operand if operand.class == NumberClass::Float && elem.is_float() => {
+                        self.stored(operand, elem, lanes)?
+                    }
                     operand => self.converted(Conversion::Cast, elem, operand, lanes)?,
                 };
                 Ok(convert::decode(elem.unsigned(), &bits))
@@ -163,7 +165,7 @@ impl<'a> Evaluator<'a> {
         match conversion {
             Conversion::Saturate => Ok(convert::saturate(elem, &self.evaluate(operand, lanes)?)),
             Conversion::FromBits => convert::as_bits(elem, self.evaluate(operand, lanes)?),
-            _ if elem.is_integer() && operand.sort != Sort::Float => {
+            _ if elem.is_integer() && operand.class != NumberClass::Float => {
                 Ok(convert::wrap(elem, self.low_bits(operand, lanes)?))
             }
             _ => convert::cast(elem, self.evaluate(operand, lanes)?),
@@ -309,7 +311,7 @@ impl<'a> Evaluator<'a> {
 
 /// C's `min` and `max` pass over a NaN. Over what the device holds they must not, or a greatest error would hide it.
 fn keeps_nan(op: Op, body: &Tree) -> bool {
-    op != Op::Add && body.sort == Sort::Float && body.reads_view(View::Got)
+    op != Op::Add && body.class == NumberClass::Float && body.reads_view(View::Got)
 }
 
 fn extreme(op: Op, a: f64, b: f64) -> f64 {
@@ -330,8 +332,8 @@ fn fold(op: Op, total: Number, term: Number) -> Evaluated<Number> {
     })
 }
 
-fn of_sort(sort: Sort, column: Column) -> Column {
-    if sort == Sort::Float { column.into_float() } else { column }
+fn of_sort(class: NumberClass, column: Column) -> Column {
+    if class == NumberClass::Float { column.into_float() } else { column }
 }
 
 fn is_small_mask(tree: &Tree) -> bool {
@@ -345,6 +347,6 @@ fn is_64_bit(tree: &Tree) -> bool {
         Term::Apply(Op::Clz | Op::Popcount) => false,
         Term::Apply(Op::Shl | Op::Shr) if tree.operands[0].constant().is_none() => is_64_bit(&tree.operands[0]),
         Term::Select => tree.operands[1..].iter().any(is_64_bit),
-        _ => tree.sort != Sort::Bool && tree.operands.iter().any(is_64_bit),
+        _ => tree.class != NumberClass::Bool && tree.operands.iter().any(is_64_bit),
     }
 }

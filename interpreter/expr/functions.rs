@@ -5,10 +5,10 @@ use gpuspec_backends::formula::Op;
 
 use super::constants::{combine, fold};
 use super::resolve::{Context, Resolved, Resolver, misfit};
-use super::syntax::{Expr, Kind};
-use super::tree::{Conversion, Draw, Input, Law, Number, Sort, Term, Tree, View};
+use super::tree::{Conversion, Distribution, Draw, Input, Number, NumberClass, Term, Tree, View};
 use super::value::{Numeric, Value};
 use crate::spec::Problem;
+use crate::syntax::{Expr, ExprKind};
 use crate::target::Target;
 
 /// `div_ceil` uses each operand more than once, so nested calls would grow without bound.
@@ -23,7 +23,7 @@ pub(crate) enum Function {
     Convert(Conversion),
     SizeOf,
     Len,
-    Random(Law),
+    Random(Distribution),
     Look(View),
     Target,
     Targets,
@@ -46,7 +46,7 @@ const FUNCTIONS: &[(&str, Function)] = {
         ("isnan", Apply(Op::IsNan, 1)), ("isinf", Apply(Op::IsInf, 1)),
         ("cast", Convert(Conversion::Cast)), ("saturate", Convert(Conversion::Saturate)),
         ("bits", Convert(Conversion::Bits)), ("from_bits", Convert(Conversion::FromBits)), ("sizeof", SizeOf),
-        ("uniform", Random(Law::Uniform)), ("normal", Random(Law::Normal)), ("randint", Random(Law::Integer)),
+        ("uniform", Random(Distribution::Uniform)), ("normal", Random(Distribution::Normal)), ("randint", Random(Distribution::Integer)),
         ("len", Len), ("got", Look(View::Got)), ("reference", Look(View::Reference)),
         ("target", Target), ("targets", Targets),
     ]
@@ -69,7 +69,7 @@ impl Function {
             Function::Convert(_) => &["type", "value"],
             Function::SizeOf => &["type"],
             Function::Len | Function::Look(_) => &["buffer"],
-            Function::Random(Law::Normal) => &["mean", "sd"],
+            Function::Random(Distribution::Normal) => &["mean", "sd"],
             Function::Random(_) => &["low", "high"],
             Function::Target => &["'name'"],
             Function::Targets => &["'pattern'"],
@@ -96,7 +96,7 @@ pub(crate) fn built_in_names() -> impl Iterator<Item = &'static str> {
 
 impl Resolver<'_> {
     pub(super) fn call(&mut self, callee: &Expr, arguments: &[Expr], expr: &Expr) -> Resolved {
-        if let Kind::Field(owner, method) = &callee.kind {
+        if let ExprKind::Field(owner, method) = &callee.kind {
             return self.method(owner, method, arguments, expr);
         }
         let function = match self.callee(callee)? {
@@ -137,7 +137,7 @@ impl Resolver<'_> {
                 Value::List(values) => Ok(Tree::integer(values.len() as u64).into()),
                 other => Err(misfit(&self.span(&arguments[0]), "a buffer", &other).into()),
             },
-            Function::Random(law) => self.random(law, arguments, expr),
+            Function::Random(distribution) => self.random(distribution, arguments, expr),
             Function::Look(View::Reference) if matches!(self.context, Context::Device(_)) => {
                 Err(Problem::at(&self.span(expr), "the device has no `reference`: the host computes it")
                     .help("in a formula, a name is the buffer as the device holds it")
@@ -231,14 +231,18 @@ impl Resolver<'_> {
         Ok(apply(Op::Add, &apply(Op::Div, &a, &b), &apply(Op::BitOr, &has_sign(Op::Gt), &has_sign(Op::Lt))).into())
     }
 
-    fn random(&mut self, law: Law, arguments: &[Expr], expr: &Expr) -> Resolved {
-        let bound = |bound: &Expr| match law {
-            Law::Integer => self.integer(bound),
+    fn random(&mut self, distribution: Distribution, arguments: &[Expr], expr: &Expr) -> Resolved {
+        let bound = |bound: &Expr| match distribution {
+            Distribution::Integer => self.integer(bound),
             _ => Ok(self.numeric(bound)?.stored_as(Elem::F64)?),
         };
         let bounds = arguments.iter().map(bound).collect::<Resolved<Vec<_>>>()?;
         let key = self.environment.random_key(&self.entry.text()[expr.range.clone()]);
-        let sort = if law == Law::Integer { Sort::Integer } else { Sort::Float };
-        Ok(Value::Number(Numeric::from(Tree::new(sort, Term::Random(Draw { law, key, stored_as: None }), bounds))))
+        let class = if distribution == Distribution::Integer { NumberClass::Integer } else { NumberClass::Float };
+        Ok(Value::Number(Numeric::from(Tree::new(
+            class,
+            Term::Random(Draw { distribution, key, stored_as: None }),
+            bounds,
+        ))))
     }
 }

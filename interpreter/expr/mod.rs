@@ -1,4 +1,4 @@
-//! Expressions: their syntax, their types, and the host's evaluator.
+//! Expressions: their names, their types, and the host's evaluator.
 
 mod access;
 mod arithmetic;
@@ -8,11 +8,9 @@ mod constants;
 mod convert;
 mod evaluate;
 mod functions;
-pub(crate) mod parse;
 mod random;
 mod resolve;
 pub(crate) mod simd;
-pub(crate) mod syntax;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -25,6 +23,6 @@ pub(crate) use evaluate::{Elements, EvalError, Evaluator};
 pub(crate) use functions::built_in_names;
 pub(crate) use random::{derive, mix};
 pub(crate) use resolve::{Context, Environment, Resolver, misfit};
-pub(crate) use tree::{BufferId, Conversion, Input, Law, Layout, Number, Sort, Term, Tree, View};
+pub(crate) use tree::{BufferId, Conversion, Distribution, Input, Layout, Number, NumberClass, Term, Tree, View};
 pub(crate) use typing::{DeviceFormula, Typing};
 pub(crate) use value::{Numeric, Stop, Value};

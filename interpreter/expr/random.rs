@@ -2,7 +2,7 @@
 
 use super::column::{Column, Positions, in_lane};
 use super::evaluate::EvalError;
-use super::tree::{Draw, Law};
+use super::tree::{Distribution, Draw};
 
 /// SplitMix64's output for the `index`th state after `key`.
 #[inline]
@@ -33,7 +33,7 @@ pub(super) fn draw(draw: Draw, first: &Column, second: &Column, positions: &Posi
             "the bounds must be finite, and the upper one, which is excluded, must be the larger",
         )
     };
-    if draw.law == Law::Integer {
+    if draw.distribution == Distribution::Integer {
         let (low, high) = (first.wide(), second.wide());
         let values = lanes.map(|lane| {
             let low = in_lane(&low, lane);
@@ -53,7 +53,7 @@ pub(super) fn draw(draw: Draw, first: &Column, second: &Column, positions: &Posi
         return Ok(Column::from_wide(values.collect::<Result<_, _>>()?));
     }
     let (first, second) = (first.floats(), second.floats());
-    if draw.law == Law::Normal {
+    if draw.distribution == Distribution::Normal {
         return Ok(Column::Float(
             lanes.map(|lane| in_lane(&first, lane) + in_lane(&second, lane) * normal(bits(lane))).collect(),
         ));

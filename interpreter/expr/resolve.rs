@@ -9,10 +9,10 @@ use gpuspec_backends::formula::Op;
 use super::constants::{combine, evaluate_once, fold};
 use super::evaluate::EvalError;
 use super::functions::Function;
-use super::syntax::{Expr, Kind, SyntaxError};
-use super::tree::{Layout, Number, Sort, Term, Tree, needs_integers};
+use super::tree::{Layout, Number, NumberClass, Term, Tree, needs_integers};
 use super::value::{Numeric, Stop, Value};
 use crate::spec::{Entry, Literal, Problem, Span};
+use crate::syntax::{Expr, ExprKind, SyntaxError};
 use crate::target::{Table, Unknown};
 
 pub(super) type Resolved<T = Value> = Result<T, Stop>;
@@ -64,7 +64,7 @@ impl<'a> Resolver<'a> {
             Literal::Integer(value) => Ok(Tree::integer(*value).into()),
             Literal::Float(value) => Ok(Tree::number(Number::Float(*value)).into()),
             Literal::Text(text) => {
-                self.resolve(&super::parse::parse(text).map_err(|error| self.syntax_problem(error))?)
+                self.resolve(&crate::syntax::parse(text).map_err(|error| self.syntax_problem(error))?)
             }
         }
     }
@@ -72,15 +72,17 @@ impl<'a> Resolver<'a> {
     /// Values with commas between them.
     pub fn values(&mut self) -> Resolved<Vec<Value>> {
         let Literal::Text(text) = &self.entry.value else { return Ok(vec![self.value()?]) };
-        let list = super::parse::parse_list(text).map_err(|error| self.syntax_problem(error))?;
+        let list = crate::syntax::parse_list(text).map_err(|error| self.syntax_problem(error))?;
         list.iter().map(|expr| self.resolve(expr)).collect()
     }
 
     /// Where the entry is a comparison, the text and the value of each side that is more than a literal.
     pub fn sides(&mut self) -> Vec<(String, Value)> {
         let text = self.entry.text();
-        let Ok(Expr { kind: Kind::Binary(_, sides), .. }) = super::parse::parse(text) else { return Vec::new() };
-        let named = sides.iter().filter(|side| !matches!(side.kind, Kind::Integer(_) | Kind::Float(_) | Kind::Text(_)));
+        let Ok(Expr { kind: ExprKind::Binary(_, sides), .. }) = crate::syntax::parse(text) else { return Vec::new() };
+        let named = sides
+            .iter()
+            .filter(|side| !matches!(side.kind, ExprKind::Integer(_) | ExprKind::Float(_) | ExprKind::Text(_)));
         named.filter_map(|side| Some((text[side.range.clone()].to_owned(), self.resolve(side).ok()?))).collect()
     }
 
@@ -110,7 +112,7 @@ impl<'a> Resolver<'a> {
             Value::Number(_) | Value::Buffer(_) | Value::Word(_) => self.to_numeric(value, span)?.tree,
             other => return Err(misfit(span, "true or false", &other).help("compare it with `==`").into()),
         };
-        if tree.sort != Sort::Bool {
+        if tree.class != NumberClass::Bool {
             return Err(Problem::at(span, "this condition is a number, not true or false")
                 .help("compare it, as in `x != 0`")
                 .into());
@@ -159,7 +161,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn integer(&mut self, expr: &Expr) -> Resolved<Tree> {
         let tree = self.numeric(expr)?.tree;
         match tree.constant().and_then(Number::whole) {
-            _ if tree.sort != Sort::Float => Ok(tree),
+            _ if tree.class != NumberClass::Float => Ok(tree),
             Some(whole) => Ok(Tree::integer(whole)),
             None => Err(Problem::at(&self.span(expr), "an integer is needed here, and this is a float")
                 .help("convert it, as `i32(…)`")
@@ -174,30 +176,30 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn resolve(&mut self, expr: &Expr) -> Resolved {
         match &expr.kind {
-            Kind::Integer(value) => Ok(Tree::integer(*value).into()),
-            Kind::Float(value) => Ok(Tree::number(Number::Float(*value)).into()),
-            Kind::Text(text) => Ok(Value::Text(text.clone())),
-            Kind::Name(name) => self.name(name, expr),
-            Kind::Unary(Op::Not, operand) => Ok(fold(Tree::apply(Op::Not, [self.condition(operand)?])).into()),
-            Kind::Unary(op, operand) => self.operate(*op, std::slice::from_ref(operand), expr),
-            Kind::Binary(op @ (Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge), sides) => {
+            ExprKind::Integer(value) => Ok(Tree::integer(*value).into()),
+            ExprKind::Float(value) => Ok(Tree::number(Number::Float(*value)).into()),
+            ExprKind::Text(text) => Ok(Value::Text(text.clone())),
+            ExprKind::Name(name) => self.name(name, expr),
+            ExprKind::Unary(Op::Not, operand) => Ok(fold(Tree::apply(Op::Not, [self.condition(operand)?])).into()),
+            ExprKind::Unary(op, operand) => self.operate(*op, std::slice::from_ref(operand), expr),
+            ExprKind::Binary(op @ (Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge), sides) => {
                 self.compare(*op, sides, expr)
             }
-            Kind::Binary(op, sides) => self.operate(*op, &sides[..], expr),
-            Kind::And(sides) => self.connect(false, sides),
-            Kind::Or(sides) => self.connect(true, sides),
-            Kind::Conditional(parts) => self.choose(parts),
-            Kind::Call(callee, arguments) => self.call(callee, arguments, expr),
-            Kind::Index(buffer, indices) => self.index(buffer, indices, expr),
-            Kind::Part { buffer, from, to } => self.part(buffer, [from.as_deref(), to.as_deref()], expr),
-            Kind::Field(owner, field) => self.field(owner, field, expr),
-            Kind::Reduce { op, counter, from, to, body } => self.reduce(*op, counter, [from, to, body]),
+            ExprKind::Binary(op, sides) => self.operate(*op, &sides[..], expr),
+            ExprKind::And(sides) => self.connect(false, sides),
+            ExprKind::Or(sides) => self.connect(true, sides),
+            ExprKind::Conditional(parts) => self.choose(parts),
+            ExprKind::Call(callee, arguments) => self.call(callee, arguments, expr),
+            ExprKind::Index(buffer, indices) => self.index(buffer, indices, expr),
+            ExprKind::Part { buffer, from, to } => self.part(buffer, [from.as_deref(), to.as_deref()], expr),
+            ExprKind::Field(owner, field) => self.field(owner, field, expr),
+            ExprKind::Reduce { op, counter, from, to, body } => self.reduce(*op, counter, [from, to, body]),
         }
     }
 
     fn name(&self, name: &str, expr: &Expr) -> Resolved {
         if let Some(depth) = self.counters.iter().rposition(|counter| counter == name) {
-            return Ok(Tree::new(Sort::Integer, Term::Counter(depth), []).into());
+            return Ok(Tree::new(NumberClass::Integer, Term::Counter(depth), []).into());
         }
         if let Some(value) = self.environment.declared(name) {
             return value;
@@ -227,7 +229,7 @@ impl<'a> Resolver<'a> {
                     .help(format!("its shape is {:?}, and the first axis is `i0`", layout.shape))
                     .into())
             }
-            _ => Ok(Tree::new(Sort::Integer, axis.map_or(Term::Position, Term::Axis), []).into()),
+            _ => Ok(Tree::new(NumberClass::Integer, axis.map_or(Term::Position, Term::Axis), []).into()),
         }
     }
 
@@ -265,7 +267,7 @@ impl<'a> Resolver<'a> {
             _ => {
                 let operands =
                     [self.to_numeric(left, &self.span(&sides[0]))?, self.to_numeric(right, &self.span(&sides[1]))?];
-                if operands.iter().any(|operand| operand.tree.sort == Sort::Float) {
+                if operands.iter().any(|operand| operand.tree.class == NumberClass::Float) {
                     operands.iter().try_for_each(Numeric::keeps_fractions)?;
                 }
                 let operands = operands.map(|operand| operand.tree);
@@ -332,7 +334,7 @@ impl<'a> Resolver<'a> {
         let body = self.numeric(body);
         self.counters.pop();
         let Numeric { tree, drops_fraction } = body?;
-        let tree = Tree::new(tree.sort.max(Sort::Integer), Term::Reduce(op), [from, to, tree]);
+        let tree = Tree::new(tree.class.max(NumberClass::Integer), Term::Reduce(op), [from, to, tree]);
         Ok(Value::Number(Numeric { tree, drops_fraction }))
     }
 
@@ -340,7 +342,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn callee(&mut self, callee: &Expr) -> Resolved {
         match (self.resolve(callee)?, &callee.kind) {
             (value @ (Value::Function(_) | Value::Type(_)), _) => Ok(value),
-            (value, Kind::Name(name)) => Ok(Function::named(name).map_or(value, Value::Function)),
+            (value, ExprKind::Name(name)) => Ok(Function::named(name).map_or(value, Value::Function)),
             (value, _) => Ok(value),
         }
     }

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 
 use super::{Column, Conversion, Evaluator, Number, Positions, Tree, arithmetic, mix, store};
 use crate::plan::model::Action;
-use crate::suite::Sample;
+use crate::sample::Sample;
 
 /// An expression and its value, as it is printed.
 const VALUES: &str = "

@@ -55,18 +55,18 @@ impl Input {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Sort {
+pub(crate) enum NumberClass {
     Bool,
     Integer,
     Float,
 }
 
-impl Sort {
-    pub fn of(elem: Elem) -> Sort {
+impl NumberClass {
+    pub fn of(elem: Elem) -> NumberClass {
         match elem {
-            Elem::Bool => Sort::Bool,
-            _ if elem.is_integer() => Sort::Integer,
-            _ => Sort::Float,
+            Elem::Bool => NumberClass::Bool,
+            _ if elem.is_integer() => NumberClass::Integer,
+            _ => NumberClass::Float,
         }
     }
 }
@@ -106,7 +106,7 @@ impl std::fmt::Display for Number {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tree {
-    pub sort: Sort,
+    pub class: NumberClass,
     pub term: Term,
     pub operands: Vec<Tree>,
 }
@@ -139,7 +139,7 @@ pub(crate) enum Conversion {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Law {
+pub(crate) enum Distribution {
     Uniform,
     Normal,
     Integer,
@@ -147,25 +147,25 @@ pub(crate) enum Law {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Draw {
-    pub law: Law,
+    pub distribution: Distribution,
     pub key: u64,
     /// The type that the value goes straight into, in which it must still lie below the upper bound.
     pub stored_as: Option<Elem>,
 }
 
 impl Tree {
-    pub fn new(sort: Sort, term: Term, operands: impl Into<Vec<Tree>>) -> Tree {
+    pub fn new(class: NumberClass, term: Term, operands: impl Into<Vec<Tree>>) -> Tree {
         let mut operands = operands.into();
         operands.shrink_to_fit();
-        Tree { sort, term, operands }
+        Tree { class, term, operands }
     }
 
     pub fn number(number: Number) -> Tree {
-        let sort = match number {
-            Number::Integer(_) => Sort::Integer,
-            Number::Float(_) => Sort::Float,
+        let class = match number {
+            Number::Integer(_) => NumberClass::Integer,
+            Number::Float(_) => NumberClass::Float,
         };
-        Tree::new(sort, Term::Constant(number), [])
+        Tree::new(class, Term::Constant(number), [])
     }
 
     pub fn integer(value: impl Into<i128>) -> Tree {
@@ -173,32 +173,32 @@ impl Tree {
     }
 
     pub fn truth(value: bool) -> Tree {
-        Tree { sort: Sort::Bool, ..Tree::integer(value) }
+        Tree { class: NumberClass::Bool, ..Tree::integer(value) }
     }
 
     pub fn read(input: Input, elem: Elem, indices: Vec<Tree>) -> Tree {
-        Tree::new(Sort::of(elem), Term::Read(input, elem), indices)
+        Tree::new(NumberClass::of(elem), Term::Read(input, elem), indices)
     }
 
     pub fn apply(op: Op, operands: impl Into<Vec<Tree>>) -> Tree {
         let operands = operands.into();
-        let widest = operands.iter().map(|operand| operand.sort).max().unwrap_or(Sort::Integer);
-        let sort = match op {
-            _ if gives_truth(op) => Sort::Bool,
-            _ if needs_floats(op) => Sort::Float,
-            _ => widest.max(Sort::Integer),
+        let widest = operands.iter().map(|operand| operand.class).max().unwrap_or(NumberClass::Integer);
+        let class = match op {
+            _ if gives_truth(op) => NumberClass::Bool,
+            _ if needs_floats(op) => NumberClass::Float,
+            _ => widest.max(NumberClass::Integer),
         };
-        Tree::new(sort, Term::Apply(op), operands)
+        Tree::new(class, Term::Apply(op), operands)
     }
 
     pub fn select(condition: Tree, then: Tree, otherwise: Tree) -> Tree {
-        Tree::new(then.sort.max(otherwise.sort), Term::Select, [condition, then, otherwise])
+        Tree::new(then.class.max(otherwise.class), Term::Select, [condition, then, otherwise])
     }
 
     pub fn convert(self, conversion: Conversion, elem: Elem) -> Tree {
         match conversion {
-            Conversion::Bits => Tree::new(Sort::Integer, Term::Convert(conversion, elem), [self]),
-            _ => Tree::new(Sort::of(elem), Term::Convert(conversion, elem), [self.stored_as(elem)]),
+            Conversion::Bits => Tree::new(NumberClass::Integer, Term::Convert(conversion, elem), [self]),
+            _ => Tree::new(NumberClass::of(elem), Term::Convert(conversion, elem), [self.stored_as(elem)]),
         }
     }
 

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::column::Column;
 use super::convert;
 use super::evaluate::EvalError;
-use super::tree::{BufferId, Conversion, Input, Layout, Number, Sort, Term, Tree, View, gives_truth, needs_floats};
+use super::tree::{
+    BufferId, Conversion, Input, Layout, Number, NumberClass, Term, Tree, View, gives_truth, needs_floats,
+};
 
 /// `saturate` uses its operand several times, so nested calls would grow without bound.
 const LARGEST_SATURATED_OPERAND: usize = 500;
@@ -83,7 +85,7 @@ impl<'a> Typing<'a> {
     fn lower(&mut self, tree: &Tree) -> Result<Operand, EvalError> {
         let operands = &tree.operands[..];
         let (elem, term) = match tree.term {
-            Term::Constant(number) if tree.sort == Sort::Bool => {
+            Term::Constant(number) if tree.class == NumberClass::Bool => {
                 let sides = [number, Number::Integer(0)].map(Operand::Literal);
                 return Ok(Operand::Typed(self.apply(Op::Ne, sides.into())));
             }
@@ -101,7 +103,7 @@ impl<'a> Typing<'a> {
                     [self.lower(&operands[0])?, self.lower(&operands[1])?, self.lower(&operands[2])?];
                 let sides = [then, otherwise];
                 let elem = match &sides {
-                    _ if tree.sort == Sort::Bool => Elem::Bool,
+                    _ if tree.class == NumberClass::Bool => Elem::Bool,
                     [Operand::Literal(a), Operand::Literal(b)]
                         if self.output.elem == Elem::U32
                             && fits(*a, Elem::U32)
@@ -337,9 +339,9 @@ impl DeviceFormula {
         let mut operands: Vec<Tree> = operands_of(formula).into_iter().map(|operand| self.on_host(operand)).collect();
         let wrapped = |tree: Tree| if elem.is_integer() { tree.convert(Conversion::Cast, elem) } else { tree };
         match &formula.term {
-            Typed::Position => Tree::new(Sort::Integer, Term::Position, []),
-            Typed::Axis(axis) => Tree::new(Sort::Integer, Term::Axis(*axis), []),
-            Typed::Counter(depth) => wrapped(Tree::new(Sort::Integer, Term::Counter(*depth), [])),
+            Typed::Position => Tree::new(NumberClass::Integer, Term::Position, []),
+            Typed::Axis(axis) => Tree::new(NumberClass::Integer, Term::Axis(*axis), []),
+            Typed::Counter(depth) => wrapped(Tree::new(NumberClass::Integer, Term::Counter(*depth), [])),
             Typed::Scalar(index) => Tree::integer(self.scalars[*index].bits).convert(Conversion::FromBits, elem),
             Typed::Load { tensor, .. } => {
                 Tree::read(Input { buffer: self.buffers[*tensor], view: View::Reference }, elem, operands)
@@ -350,8 +352,8 @@ impl DeviceFormula {
             Typed::Reinterpret(_) if elem.is_float() => operands.remove(0).convert(Conversion::FromBits, elem),
             Typed::Reinterpret(float) => operands.remove(0).convert(Conversion::Bits, float.elem),
             Typed::Apply(op, _) => wrapped(Tree::apply(*op, operands)),
-            Typed::Select(_) => Tree::new(Sort::of(elem), Term::Select, operands),
-            Typed::Reduce { op, .. } => wrapped(Tree::new(Sort::of(elem), Term::Reduce(*op), operands)),
+            Typed::Select(_) => Tree::new(NumberClass::of(elem), Term::Select, operands),
+            Typed::Reduce { op, .. } => wrapped(Tree::new(NumberClass::of(elem), Term::Reduce(*op), operands)),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gpuspec_backends::Elem;
 
 use super::functions::Function;
-use super::tree::{BufferId, Input, Sort, Tree};
+use super::tree::{BufferId, Input, NumberClass, Tree};
 use crate::spec::{Problem, Span};
 use crate::target::{Fact, Instruction, Target};
 
@@ -89,7 +89,7 @@ impl Value {
 
     pub fn describe(&self) -> &'static str {
         match self {
-            Value::Number(numeric) if numeric.tree.sort == Sort::Bool => "true or false",
+            Value::Number(numeric) if numeric.tree.class == NumberClass::Bool => "true or false",
             Value::Number(_) => "a number",
             Value::Text(_) | Value::Version(_) => "text",
             Value::Type(_) => "a type",

@@ -1,7 +1,7 @@
 //! Specs as libtest-mimic trials, for `cargo test` and cargo-nextest.
 
-mod front;
+mod libtest;
 mod snapshots;
 
-pub(crate) use front::main;
+pub(crate) use libtest::main;
 pub(crate) use snapshots::Assert;

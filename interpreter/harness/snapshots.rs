@@ -6,7 +6,7 @@ use std::{env, panic};
 
 use crate::report::model::{Report, TrialResult};
 use crate::report::text;
-use crate::run::Lane;
+use crate::run::DeviceRunner;
 use crate::suite::Suite;
 
 /// insta's assertion on a name and a text. It must be written in the crate under test, or it would look in this one.
@@ -14,21 +14,21 @@ pub(crate) type Assert = fn(&str, &str);
 
 /// Compares each file that ran whole. A kind of device that has no snapshot gets one only when insta is asked for it,
 /// so the first run on a new machine can pass.
-pub(super) fn hold(
+pub(super) fn compare_snapshots(
     package: &Path,
     folder: &str,
     suite: &Suite,
-    lanes: &[Lane],
+    runners: &[DeviceRunner],
     report: &Report,
     assert: Assert,
 ) -> bool {
     let is_recording =
         env::var_os("INSTA_CARGO_INSTA").is_some() || env::var("INSTA_UPDATE").is_ok_and(|mode| mode != "no");
     let mut all_hold = true;
-    for lane in lanes {
+    for runner in runners {
         let results: HashMap<&str, &TrialResult> =
-            report.results_on(&lane.record).map(|result| (&result.name[..], result)).collect();
-        let below = Path::new("snapshots").join(Path::new(folder).file_name().unwrap_or_default()).join(kind(lane));
+            report.results_on(&runner.record).map(|result| (&result.name[..], result)).collect();
+        let below = Path::new("snapshots").join(Path::new(folder).file_name().unwrap_or_default()).join(kind(runner));
         let Ok(directory) = std::path::absolute(package.join(below)) else { continue };
         let mut settings = insta::Settings::clone_current();
         settings.set_snapshot_path(&directory);
@@ -50,8 +50,8 @@ pub(super) fn hold(
 }
 
 /// Machines of one kind skip the same checks. Under wgpu that takes the same adapter and driver.
-fn kind(lane: &Lane) -> String {
-    let device = &lane.planner.device;
+fn kind(runner: &DeviceRunner) -> String {
+    let device = &runner.planner.device;
     let words = match device.api.is_empty() {
         true => format!("{} {}", device.id.backend, device.arch),
         false => format!("{} {} {}", device.id.backend, device.name, device.driver),

@@ -2,12 +2,12 @@
 
 use super::check::{CheckPlanner, MOST_STEPS};
 use super::model::{Action, Timing};
-use super::scope::Planning;
+use super::scope::PlanResult;
 use crate::expr::{Stop, Tree};
 use crate::spec::{Entry, Node, Problem};
 
 impl<'a> CheckPlanner<'a> {
-    pub fn repeat(&mut self, node: &'a Node) -> Planning {
+    pub fn repeat(&mut self, node: &'a Node) -> PlanResult {
         let rounds = self.scope.count(&node.args[0], "the number of rounds", 0..=u64::MAX)?;
         if rounds == 0 {
             return Err(Problem::at(&node.args[0].span, "`repeat 0` runs nothing, so nothing in it can fail")
@@ -33,7 +33,7 @@ impl<'a> CheckPlanner<'a> {
         Ok(())
     }
 
-    pub fn call(&mut self, node: &'a Node) -> Planning {
+    pub fn call(&mut self, node: &'a Node) -> PlanResult {
         let (name, definitions) = (node.args[0].text(), self.scope.definitions);
         let Some(steps) = definitions.steps.get(name) else {
             let problem = Problem::at(&node.args[0].span, format!("there are no `steps {name}` here"))
@@ -51,9 +51,9 @@ impl<'a> CheckPlanner<'a> {
                 .help("use `repeat` for a loop")
                 .into());
         }
-        self.scope.seen.warnings.borrow_mut().extend(definitions.unused_arguments(node, steps));
+        self.scope.queries.warnings.borrow_mut().extend(definitions.unused_arguments(node, steps));
         let lets = node.props.iter().map(|prop| Ok((prop.name.clone(), self.scope.constant(&prop.value)?)));
-        let frame = lets.collect::<Planning<_>>()?;
+        let frame = lets.collect::<PlanResult<_>>()?;
         self.scope.frames.push(frame);
         self.calls.push(name);
         let result = self.nested(node, steps.children());
@@ -62,7 +62,7 @@ impl<'a> CheckPlanner<'a> {
         result
     }
 
-    pub fn bench(&mut self, node: &'a Node) -> Planning {
+    pub fn bench(&mut self, node: &'a Node) -> PlanResult {
         let refuse = |message: &str, help: &str| Err(Problem::at(&node.span, message).help(help).into());
         if std::mem::replace(&mut self.is_in_bench, true) {
             return refuse("this `bench` stands inside another", "time each part in a block of its own");

@@ -4,9 +4,9 @@ use bytesize::ByteSize;
 use gpuspec_backends::DeviceInfo;
 
 use super::check::CheckPlanner;
-use super::data::{Listed, Purpose};
+use super::data::{DataUse, Listed};
 use super::model::{Action, GUARD_BYTES, Part, Plan};
-use super::scope::Planning;
+use super::scope::PlanResult;
 use crate::expr::{BufferId, Input, Layout, Value, View};
 use crate::spec::{Node, Problem, Span};
 
@@ -46,7 +46,7 @@ pub(super) fn lack_of_memory(plan: &Plan, device: &DeviceInfo) -> Option<String>
 }
 
 impl CheckPlanner<'_> {
-    pub fn buffer(&mut self, node: &Node) -> Planning {
+    pub fn buffer(&mut self, node: &Node) -> PlanResult {
         let name = node.args[0].text();
         let is_elsewhere =
             |declared: &Span| declared.range != node.span.range || declared.file.location != node.span.file.location;
@@ -59,7 +59,7 @@ impl CheckPlanner<'_> {
             return Err(problem.help("give this one another name, or `write` to the first").into());
         }
         let elem = self.scope.elem(&node.args[1])?;
-        let listed = self.listed(node, elem, Purpose::Store)?;
+        let listed = self.listed(node, elem, DataUse::Store)?;
         let shape = self.shape(node, elem.size() as u64)?.or_else(|| listed.as_ref().map(Listed::shape));
         let shape = shape.expect("the grammar requires a size or listed contents");
         let layout = Layout { name: name.to_owned(), elem, shape };
@@ -70,14 +70,14 @@ impl CheckPlanner<'_> {
             return self.push(node, Action::Allocate { buffer, contents });
         }
         let buffer = self.add_buffer(node, layout, contents.is_some());
-        self.name_for_good(name, Value::Buffer(Input { buffer, view: View::Given }));
+        self.declare_for_check(name, Value::Buffer(Input { buffer, view: View::Given }));
         self.push(node, Action::Allocate { buffer, contents })
     }
 
     pub fn add_buffer(&mut self, node: &Node, layout: Layout, is_given: bool) -> BufferId {
         let largest = largest_buffer(self.device);
         if layout.bytes() > largest {
-            self.lack(format!(
+            self.skip_because(format!(
                 "`{}` needs {}, and the device's largest buffer is {}",
                 layout.name,
                 ByteSize(layout.bytes()),
@@ -100,7 +100,7 @@ impl CheckPlanner<'_> {
         self.buffers.len() - 1
     }
 
-    fn shape(&self, node: &Node, size: u64) -> Planning<Option<Vec<u64>>> {
+    fn shape(&self, node: &Node, size: u64) -> PlanResult<Option<Vec<u64>>> {
         if let Some(entry) = node.prop("bytes") {
             let bytes = self.scope.count(entry, "a buffer's size", 1..=LARGEST_SIZE)?;
             if bytes % size != 0 {
@@ -113,7 +113,7 @@ impl CheckPlanner<'_> {
         let shape = node.args[2..]
             .iter()
             .map(|entry| self.scope.count(entry, "a dimension", 1..=u64::MAX))
-            .collect::<Planning<Vec<_>>>()?;
+            .collect::<PlanResult<Vec<_>>>()?;
         if shape
             .iter()
             .try_fold(size, |bytes, &length| bytes.checked_mul(length))
@@ -126,24 +126,24 @@ impl CheckPlanner<'_> {
         Ok((!shape.is_empty()).then_some(shape))
     }
 
-    pub fn write(&mut self, node: &Node) -> Planning {
+    pub fn write(&mut self, node: &Node) -> PlanResult {
         let to = self.scope.part(&node.args[0])?;
         let layout = &self.scope.layouts[to.buffer];
-        let listed = self.listed(node, layout.elem, Purpose::Store)?;
+        let listed = self.listed(node, layout.elem, DataUse::Store)?;
         let data = self.data(listed, node.args.get(1), layout, &to.shape(&self.scope.layouts))?;
         let data = data.expect("the grammar requires data");
         self.give(&to);
         self.push(node, Action::Write { to, data, stream: self.scope.stream(node.prop("stream"))? })
     }
 
-    pub fn memset(&mut self, node: &Node) -> Planning {
+    pub fn memset(&mut self, node: &Node) -> PlanResult {
         let to = self.scope.part(&node.args[0])?;
         let byte = self.scope.count(&node.args[1], "a byte", 0..=255)? as u8;
         self.give(&to);
         self.push(node, Action::Memset { to, byte, stream: self.scope.stream(node.prop("stream"))? })
     }
 
-    pub fn copy(&mut self, node: &Node) -> Planning {
+    pub fn copy(&mut self, node: &Node) -> PlanResult {
         let (from, to) = (self.scope.part(&node.args[0])?, self.scope.part(&node.args[1])?);
         let layouts = &self.scope.layouts;
         let bytes = |part: &Part| part.elements() * layouts[part.buffer].elem.size() as u64;
@@ -172,7 +172,7 @@ impl CheckPlanner<'_> {
         self.push(node, Action::Copy { from, to, stream: self.scope.stream(node.prop("stream"))? })
     }
 
-    pub fn poison(&mut self, node: &Node) -> Planning {
+    pub fn poison(&mut self, node: &Node) -> PlanResult {
         let part = self.scope.part(&node.args[0])?;
         self.forget(&part);
         self.push(node, Action::Poison(part))

@@ -4,7 +4,7 @@ use gpuspec_backends::{Backend, Builtin, Elem, Scalar};
 
 use super::check::CheckPlanner;
 use super::model::{Action, Part};
-use super::scope::Planning;
+use super::scope::PlanResult;
 use crate::spec::{Node, Problem};
 
 pub(crate) struct Signature {
@@ -61,7 +61,7 @@ impl Signature {
 }
 
 impl CheckPlanner<'_> {
-    pub fn builtin(&mut self, node: &Node, signature: &Signature) -> Planning {
+    pub fn builtin(&mut self, node: &Node, signature: &Signature) -> PlanResult {
         let (name, arguments) = (signature.name, &node.args[1..]);
         let refuse = |span, message: String| {
             Problem::at(span, message).help(format!("`launch {}`: {}", signature.usage(), signature.about))
@@ -86,7 +86,7 @@ impl CheckPlanner<'_> {
             )
             .into());
         }
-        let parts = arguments.iter().map(|argument| self.scope.part(argument)).collect::<Planning<Vec<Part>>>()?;
+        let parts = arguments.iter().map(|argument| self.scope.part(argument)).collect::<PlanResult<Vec<Part>>>()?;
         let (output, inputs) = parts.split_last().expect("every built-in kernel has an output");
         let layouts = &self.scope.layouts;
         let elem = layouts[output.buffer].elem;
@@ -134,7 +134,7 @@ impl CheckPlanner<'_> {
         }
         match (kernel, self.device.id.backend) {
             (Builtin::BlasMatmul, Backend::Cuda | Backend::Hip) => {}
-            (Builtin::BlasMatmul, backend) => self.lack(format!("{backend} has no vendor's BLAS")),
+            (Builtin::BlasMatmul, backend) => self.skip_because(format!("{backend} has no vendor's BLAS")),
             _ => self.need_types([elem]),
         }
         self.buffers[output.buffer].compute();
@@ -142,7 +142,7 @@ impl CheckPlanner<'_> {
         self.push(node, Action::Builtin { kernel, parts, geometry })
     }
 
-    fn configure(&self, node: &Node, name: &str, elem: Elem) -> Planning<Builtin> {
+    fn configure(&self, node: &Node, name: &str, elem: Elem) -> PlanResult<Builtin> {
         let count = |name: &str, least: u64| {
             node.prop(name)
                 .map(|entry| self.scope.count(entry, &format!("`{name}`"), least..=u32::MAX.into()))

@@ -12,12 +12,12 @@ use super::choice::{Choice, ruled_out};
 use super::file::Definitions;
 use super::model::{Action, Data, Fails, Plan, Step};
 use super::planner::Settings;
-use super::prepared::{Kernel, Prepared, Standing, Xfail, kind_named};
-use super::scope::{Planning, Scope, Seen};
+use super::prepared::{InheritedSettings, Kernel, Prepared, Xfail, kind_named};
+use super::scope::{DeviceQueries, PlanResult, Scope};
 use crate::expr::{self, Stop, Value, View};
-use crate::report::model::Kind;
+use crate::outcome::Kind;
+use crate::spec::Trial;
 use crate::spec::{Location, Node, Problem, Span};
-use crate::suite::Trial;
 
 const DEFAULT_TIMEOUT: f64 = 60.0;
 const LONGEST_TIMEOUT: f64 = 1e9;
@@ -38,9 +38,9 @@ pub(super) struct CheckPlanner<'a> {
     pub kernel_indices: HashMap<Arc<Source>, usize>,
     pub buffers: Vec<BufferState>,
     trial: &'a Trial,
-    standing: Standing,
+    inherited: InheritedSettings,
     /// The first thing that the device lacks. Planning goes on, to find errors further down.
-    lacks: Option<String>,
+    skip_reason: Option<String>,
     streams: usize,
     pub visited: u64,
     terms: usize,
@@ -56,31 +56,31 @@ pub(super) fn plan(
     definitions: &Definitions,
     device: &DeviceInfo,
     settings: &Settings,
-    seen: &Seen,
-) -> Planning<Prepared> {
+    queries: &DeviceQueries,
+) -> PlanResult<Prepared> {
     let check = &*trial.check;
     if !observes(check.children(), definitions, &mut HashSet::new()) {
         let problem = Problem::at(&check.span, "this check has no expectation, so it cannot fail");
         return Err(problem.help("add an `expect`, an `assert`, a `fails=` or an `at-least=`").into());
     }
-    let standing = definitions.checks[&check.span.range.start].clone();
-    if let Some(reason) = standing.skip {
+    let inherited = definitions.checks[&check.span.range.start].clone();
+    if let Some(reason) = inherited.skip {
         return Err(Stop::Skip(reason));
     }
-    let mut scope = Scope::new(definitions, Some(device), settings, seen);
-    scope.check = Some((check, standing.order));
+    let mut scope = Scope::new(definitions, Some(device), settings, queries);
+    scope.check = Some((check, inherited.order));
     scope.key = expr::derive(settings.seed, trial.own_name());
     let mut planner = CheckPlanner {
         scope,
         device,
         trial,
-        standing,
+        inherited,
         steps: Vec::new(),
         places: Vec::new(),
         kernels: Vec::new(),
         kernel_indices: HashMap::new(),
         buffers: Vec::new(),
-        lacks: None,
+        skip_reason: None,
         streams: 0,
         visited: 0,
         terms: 0,
@@ -118,7 +118,7 @@ fn observes<'a>(nodes: &'a [Node], definitions: &'a Definitions, followed: &mut 
 }
 
 impl<'a> CheckPlanner<'a> {
-    fn block(&mut self, nodes: &'a [Node]) -> Planning {
+    fn block(&mut self, nodes: &'a [Node]) -> PlanResult {
         let mut choice = Choice::default();
         for (index, node) in nodes.iter().enumerate() {
             match self.node(node, &mut choice) {
@@ -141,7 +141,7 @@ impl<'a> CheckPlanner<'a> {
         })
     }
 
-    pub fn visit(&mut self, node: &Node) -> Planning {
+    pub fn visit(&mut self, node: &Node) -> PlanResult {
         self.visited += 1;
         if self.visited > MOST_STEPS {
             let problem =
@@ -151,7 +151,7 @@ impl<'a> CheckPlanner<'a> {
         Ok(())
     }
 
-    fn node(&mut self, node: &'a Node, choice: &mut Choice) -> Planning {
+    fn node(&mut self, node: &'a Node, choice: &mut Choice) -> PlanResult {
         self.visit(node)?;
         self.scope.step_key = node.args.first().map_or(0, |first| expr::derive(0, first.text()));
         match node.name.as_str() {
@@ -173,9 +173,9 @@ impl<'a> CheckPlanner<'a> {
             "let" => self.declare(node),
             "each" | "cases" => self.bind_parameters(node),
             "timeout" => {
-                self.scope.positive(&node.args[0], "this timeout").map(|seconds| self.standing.timeout = Some(seconds))
+                self.scope.positive(&node.args[0], "this timeout").map(|seconds| self.inherited.timeout = Some(seconds))
             }
-            "xfail" => Xfail::of(node, &self.scope).map(|xfail| self.standing.xfails.extend(xfail)),
+            "xfail" => Xfail::of(node, &self.scope).map(|xfail| self.inherited.xfails.extend(xfail)),
             "repeat" => self.repeat(node),
             "do" => self.call(node),
             "bench" => self.bench(node),
@@ -194,7 +194,7 @@ impl<'a> CheckPlanner<'a> {
         }
     }
 
-    pub fn nested(&mut self, node: &Node, nodes: &'a [Node]) -> Planning {
+    pub fn nested(&mut self, node: &Node, nodes: &'a [Node]) -> PlanResult {
         if self.depth == DEEPEST_NESTING {
             return Err(Problem::at(
                 &node.span,
@@ -214,21 +214,21 @@ impl<'a> CheckPlanner<'a> {
     }
 
     /// A buffer or stream that `do` declares stays visible after it.
-    pub fn name_for_good(&mut self, name: &str, value: Value) {
+    pub fn declare_for_check(&mut self, name: &str, value: Value) {
         for frame in &mut self.scope.frames {
             frame.remove(name);
         }
         self.scope.frames[0].insert(name.to_owned(), value);
     }
 
-    fn declare(&mut self, node: &Node) -> Planning {
+    fn declare(&mut self, node: &Node) -> PlanResult {
         let name = node.args[0].text();
         let value = self.scope.constant(self.scope.overridden(name, &node.args[1]))?;
         self.name(name, value);
         Ok(())
     }
 
-    fn bind_parameters(&mut self, node: &Node) -> Planning {
+    fn bind_parameters(&mut self, node: &Node) -> PlanResult {
         for (name, entry) in self.trial.parameters_of(node) {
             let value = self.scope.constant(self.scope.overridden(name, entry))?;
             self.name(name, value);
@@ -236,13 +236,13 @@ impl<'a> CheckPlanner<'a> {
         Ok(())
     }
 
-    fn stream(&mut self, node: &Node) -> Planning {
-        self.name_for_good(node.args[0].text(), Value::Stream(self.streams));
+    fn stream(&mut self, node: &Node) -> PlanResult {
+        self.declare_for_check(node.args[0].text(), Value::Stream(self.streams));
         self.streams += 1;
         self.push(node, Action::Stream)
     }
 
-    pub fn push(&mut self, node: &Node, action: Action) -> Planning {
+    pub fn push(&mut self, node: &Node, action: Action) -> PlanResult {
         if self.steps.last().and_then(|step| step.fails.as_ref()).is_some_and(Fails::ends_the_check) {
             let problem = Problem::at(&node.span, "this step can never run: a fault or a timeout ends the check");
             return Err(problem.help("move it above the step with `fails=`, or into a check of its own").into());
@@ -257,7 +257,7 @@ impl<'a> CheckPlanner<'a> {
         Ok(())
     }
 
-    fn weigh(&mut self, node: &Node, action: &Action) -> Planning {
+    fn weigh(&mut self, node: &Node, action: &Action) -> PlanResult {
         self.terms += action.terms() + node.children().iter().map(|line| line.args.len()).sum::<usize>();
         if self.terms > MOST_TERMS {
             let problem = "this check is over the limit of 1,000,000 terms and values, with its loops unrolled";
@@ -278,21 +278,21 @@ impl<'a> CheckPlanner<'a> {
         Ok(())
     }
 
-    pub fn lack(&mut self, reason: String) {
-        self.lacks.get_or_insert(reason);
+    pub fn skip_because(&mut self, reason: String) {
+        self.skip_reason.get_or_insert(reason);
     }
 
     /// For a formula or a built-in kernel.
     pub fn need_types(&mut self, types: impl IntoIterator<Item = Elem>) {
         if let Some(reason) = &self.device.no_kernels {
-            self.lack(format!("formulas and built-in kernels cannot run on this device: {reason}"));
+            self.skip_because(format!("formulas and built-in kernels cannot run on this device: {reason}"));
         }
         if let Some(elem) = types.into_iter().find(|elem| !self.device.computes.contains(elem)) {
-            self.lack(format!("{} cannot compute in {elem}", self.scope.device_words()));
+            self.skip_because(format!("{} cannot compute in {elem}", self.scope.device_words()));
         }
     }
 
-    fn finish(self) -> Planning<Prepared> {
+    fn finish(self) -> PlanResult<Prepared> {
         let settings = self.scope.settings;
         let plan = Plan {
             key: self.scope.key,
@@ -301,7 +301,7 @@ impl<'a> CheckPlanner<'a> {
             timed: settings.bench,
             sabotage: None,
         };
-        if let Some(reason) = self.lacks.or_else(|| super::buffers::lack_of_memory(&plan, self.device)) {
+        if let Some(reason) = self.skip_reason.or_else(|| super::buffers::lack_of_memory(&plan, self.device)) {
             return Err(Stop::Skip(reason));
         }
         // For each thing that can fail the check, whether it comes from the device.
@@ -324,13 +324,13 @@ impl<'a> CheckPlanner<'a> {
                 false => format!("its guards leave it no expectation on {}", self.scope.device_words()),
             }));
         }
-        let timeout = settings.timeout.or(self.standing.timeout).unwrap_or(DEFAULT_TIMEOUT);
+        let timeout = settings.timeout.or(self.inherited.timeout).unwrap_or(DEFAULT_TIMEOUT);
         Ok(Prepared {
             plan,
             places: self.places,
             kernels: self.kernels,
             timeout: Duration::from_secs_f64(timeout.min(LONGEST_TIMEOUT)),
-            xfails: self.standing.xfails,
+            xfails: self.inherited.xfails,
             host_only: !observations.contains(&true),
         })
     }

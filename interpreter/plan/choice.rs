@@ -1,6 +1,6 @@
 //! `if`, `else-if` and `else`, wherever they stand.
 
-use super::scope::{Planning, Scope};
+use super::scope::{PlanResult, Scope};
 use crate::expr::Stop;
 use crate::spec::Node;
 
@@ -17,7 +17,7 @@ impl Choice {
         matches!(node.name.as_str(), "if" | "else-if" | "else") && node.block.is_some()
     }
 
-    pub fn takes(&mut self, branch: &Node, scope: &Scope<'_>) -> Planning<bool> {
+    pub fn takes(&mut self, branch: &Node, scope: &Scope<'_>) -> PlanResult<bool> {
         if branch.name == "if" {
             *self = Choice::default();
         }
@@ -35,7 +35,7 @@ impl Choice {
     }
 
     /// The nodes that the guards among them choose, with the guards themselves left out.
-    pub fn flatten<'n>(nodes: &'n [Node], scope: &Scope<'_>) -> Planning<Vec<&'n Node>> {
+    pub fn flatten<'n>(nodes: &'n [Node], scope: &Scope<'_>) -> PlanResult<Vec<&'n Node>> {
         let (mut choice, mut chosen) = (Choice::default(), Vec::new());
         for node in nodes {
             if !Choice::is_branch(node) {

@@ -5,12 +5,12 @@ use gpuspec_backends::{Elem, Geometry};
 use super::check::CheckPlanner;
 use super::data::located;
 use super::model::{Action, Data, Step};
-use super::scope::Planning;
-use crate::expr::{Context, Input, Law, Layout, Term, Tree, Typing, View};
+use super::scope::PlanResult;
+use crate::expr::{Context, Distribution, Input, Layout, Term, Tree, Typing, View};
 use crate::spec::{Node, Problem};
 
 impl CheckPlanner<'_> {
-    pub fn compute(&mut self, node: &Node) -> Planning {
+    pub fn compute(&mut self, node: &Node) -> PlanResult {
         let (to, entry) = (self.scope.part(&node.args[0])?, &node.args[1]);
         let output = self.scope.layouts[to.buffer].clone();
         let mut tree = self.scope.numeric(entry, Context::Device(&output))?.stored_as(output.elem)?;
@@ -43,10 +43,10 @@ impl CheckPlanner<'_> {
             return;
         }
         let is_small = |bound: &Tree| bound.constant().is_some_and(|bound| bound.to_f64().abs() <= i32::MAX.into());
-        let elem = match (draw.stored_as, draw.law) {
-            (Some(elem), Law::Uniform | Law::Normal) if elem.is_float() => elem,
+        let elem = match (draw.stored_as, draw.distribution) {
+            (Some(elem), Distribution::Uniform | Distribution::Normal) if elem.is_float() => elem,
             (Some(elem), _) if elem == output.elem => elem,
-            (_, Law::Integer) => {
+            (_, Distribution::Integer) => {
                 if tree.operands.iter().all(is_small) {
                     Elem::I32
                 } else {
@@ -73,7 +73,7 @@ impl CheckPlanner<'_> {
     }
 
     /// A step that must fail keeps its numbers, whatever the device's limits.
-    pub fn geometry(&mut self, node: &Node) -> Planning<Geometry> {
+    pub fn geometry(&mut self, node: &Node) -> PlanResult<Geometry> {
         let device = self.device;
         let geometry = Geometry {
             grid: self.axes(node, "grid", device.max_grid)?,
@@ -88,11 +88,14 @@ impl CheckPlanner<'_> {
     pub fn need_block(&mut self, node: &Node, block: [u32; 3]) {
         let threads: u128 = block.into_iter().map(u128::from).product();
         if threads > self.device.max_block.into() && node.prop("fails").is_none() {
-            self.lack(format!("it needs {threads} threads in a block, and the device has {}", self.device.max_block));
+            self.skip_because(format!(
+                "it needs {threads} threads in a block, and the device has {}",
+                self.device.max_block
+            ));
         }
     }
 
-    fn axes(&mut self, node: &Node, name: &str, limits: [u32; 3]) -> Planning<Option<[u32; 3]>> {
+    fn axes(&mut self, node: &Node, name: &str, limits: [u32; 3]) -> PlanResult<Option<[u32; 3]>> {
         let Some(entry) = node.prop(name) else { return Ok(None) };
         let values = self.scope.resolver(entry, Context::Single).values()?;
         if values.len() > 3 {
@@ -106,7 +109,7 @@ impl CheckPlanner<'_> {
         for (axis, value) in values.into_iter().enumerate() {
             let length = self.scope.count_of(value, entry, &format!("an axis of a {name}"), allowed.clone())?;
             if length > limits[axis].into() && !must_fail {
-                self.lack(format!(
+                self.skip_because(format!(
                     "it needs a {name} of {length} in {}, and the device allows {}",
                     ["x", "y", "z"][axis],
                     limits[axis]

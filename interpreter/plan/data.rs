@@ -6,13 +6,15 @@ use gpuspec_backends::{Elem, Scalar};
 
 use super::check::CheckPlanner;
 use super::model::Data;
-use super::scope::Planning;
-use crate::expr::{self, Column, Context, Conversion, EvalError, Evaluator, Layout, Positions, Sort, Stop, Tree, View};
+use super::scope::PlanResult;
+use crate::expr::{
+    self, Column, Context, Conversion, EvalError, Evaluator, Layout, NumberClass, Positions, Stop, Tree, View,
+};
+use crate::spec::library;
 use crate::spec::{Entry, Node, Problem, Span};
-use crate::suite::library;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(super) enum DataUse {
     Store,
     /// A tolerance is measured from the value as written, so it is not rounded to the buffer's type.
     CompareLoosely,
@@ -51,7 +53,7 @@ impl CheckPlanner<'_> {
         formula: Option<&Entry>,
         layout: &Layout,
         shape: &[u64],
-    ) -> Planning<Option<Data>> {
+    ) -> PlanResult<Option<Data>> {
         let Some(listed) = listed else {
             let tree = |entry: &Entry| {
                 let tree = self.scope.numeric(entry, Context::Host(layout))?.stored_as(layout.elem)?;
@@ -78,7 +80,7 @@ impl CheckPlanner<'_> {
     }
 
     /// Refuses the name of a buffer that the host knows nothing of.
-    pub fn check_inputs(&self, tree: &Tree, entry: &Entry) -> Planning {
+    pub fn check_inputs(&self, tree: &Tree, entry: &Entry) -> PlanResult {
         for input in tree.inputs() {
             let (name, state) = (&self.scope.layouts[input.buffer].name, &self.buffers[input.buffer]);
             let problem = match input.view {
@@ -95,16 +97,16 @@ impl CheckPlanner<'_> {
         Ok(())
     }
 
-    pub fn listed(&self, node: &Node, elem: Elem, purpose: Purpose) -> Planning<Option<Listed>> {
+    pub fn listed(&self, node: &Node, elem: Elem, used_for: DataUse) -> PlanResult<Option<Listed>> {
         if let Some(path) = node.prop("file") {
-            return self.file(path, elem, purpose, node.name == "expect").map(Some);
+            return self.file(path, elem, used_for, node.name == "expect").map(Some);
         }
         let entries =
             node.children().iter().flat_map(|line| line.args.iter().map(|entry| (entry, line.name == "bits")));
         let mut trees = Vec::new();
         for (entry, is_bits) in entries {
             let numeric = self.scope.numeric(entry, Context::Single)?;
-            if is_bits && numeric.tree.sort != Sort::Integer {
+            if is_bits && numeric.tree.class != NumberClass::Integer {
                 return Err(Problem::at(&entry.span, "a bit pattern is an integer")
                     .help("write it as `0x3f800000`, or use `values`")
                     .into());
@@ -115,8 +117,8 @@ impl CheckPlanner<'_> {
             ));
         }
         let is_bits = node.children().iter().any(|line| line.name == "bits");
-        let has_fractions = elem.is_float() || trees.iter().any(|(_, tree)| tree.sort == Sort::Float);
-        let elem = if purpose == Purpose::CompareLoosely && has_fractions { Elem::F64 } else { elem };
+        let has_fractions = elem.is_float() || trees.iter().any(|(_, tree)| tree.class == NumberClass::Float);
+        let elem = if used_for == DataUse::CompareLoosely && has_fractions { Elem::F64 } else { elem };
         let mut bytes = Vec::with_capacity(trees.len() * elem.size());
         for (entry, tree) in &trees {
             bytes.extend_from_slice(&self.scalar_of(tree, elem, entry)?.bits.to_le_bytes()[..elem.size()]);
@@ -130,7 +132,7 @@ impl CheckPlanner<'_> {
         }))
     }
 
-    pub fn scalar_of(&self, tree: &Tree, elem: Elem, entry: &Entry) -> Planning<Scalar> {
+    pub fn scalar_of(&self, tree: &Tree, elem: Elem, entry: &Entry) -> PlanResult<Scalar> {
         self.scope.number_of(tree, entry)?;
         let bits = Evaluator::new(&[], &[], &[])
             .bits(tree, elem, &Positions::one(0))
@@ -139,7 +141,7 @@ impl CheckPlanner<'_> {
     }
 
     /// One value of `elem`. Unlike an element of a buffer, it is not rounded to an integer.
-    pub fn scalar(&self, entry: &Entry, elem: Elem) -> Planning<Scalar> {
+    pub fn scalar(&self, entry: &Entry, elem: Elem) -> PlanResult<Scalar> {
         let tree = self.scope.numeric(entry, Context::Single)?.stored_as(elem)?;
         let number = self.scope.number_of(&tree, entry)?;
         if !elem.is_float() && number.whole().is_none() {
@@ -150,7 +152,7 @@ impl CheckPlanner<'_> {
         self.scalar_of(&tree, elem, entry)
     }
 
-    fn file(&self, path: &Entry, elem: Elem, purpose: Purpose, is_expected: bool) -> Planning<Listed> {
+    fn file(&self, path: &Entry, elem: Elem, used_for: DataUse, is_expected: bool) -> PlanResult<Listed> {
         let array = library::array(&self.scope.path(path)?, &path.span)?;
         // NumPy has no bf16 or fp8, and a reference is often kept in a wider float than the result.
         let lacks_own_type = elem == Elem::Bf16 || elem.is_minifloat();
@@ -173,7 +175,7 @@ impl CheckPlanner<'_> {
         let axes = Some(if array.shape.is_empty() { vec![1] } else { array.shape.clone() });
         let mut listed =
             Listed { elem: array.elem, bytes: array.bytes.clone(), axes, is_bits: false, span: path.span.clone() };
-        if array.elem != elem && purpose == Purpose::Store {
+        if array.elem != elem && used_for == DataUse::Store {
             let values: Column = expr::decode(array.elem, &expr::unpack(array.elem.size(), &array.bytes));
             let bits = expr::store(elem, &values).map_err(|error| located(error, &path.span))?;
             let mut bytes = vec![0; bits.len() * elem.size()];

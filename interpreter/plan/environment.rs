@@ -2,7 +2,7 @@
 
 use super::builtin;
 use super::file::guarded_names;
-use super::scope::{Planning, Scope};
+use super::scope::{PlanResult, Scope};
 use crate::expr::{self, Environment, Layout, Stop, Tree, Value};
 use crate::spec::{Problem, Span};
 use crate::target::{Guard, Table};
@@ -27,17 +27,17 @@ const DEVICE_FIELDS: [&str; 15] = [
 ];
 
 impl Environment for Scope<'_> {
-    fn declared(&self, name: &str) -> Option<Planning<Value>> {
+    fn declared(&self, name: &str) -> Option<PlanResult<Value>> {
         let own = self.frames.iter().rev().find_map(|frame| frame.get(name));
         own.cloned().map(Ok).or_else(|| {
             let (value, depends_on_device) =
                 self.definitions.value(name, self.check.map_or(usize::MAX, |(_, order)| order))?;
-            self.seen.device_values.set(self.seen.device_values.get() || depends_on_device);
+            self.queries.device_values.set(self.queries.device_values.get() || depends_on_device);
             Some(value)
         })
     }
 
-    fn word(&self, name: &str, span: &Span) -> Planning<Value> {
+    fn word(&self, name: &str, span: &Span) -> PlanResult<Value> {
         if self.definitions.kernels.contains_key(name) || builtin::names().any(|known| known == name) {
             return Ok(Value::Kernel(name.to_owned()));
         }
@@ -47,14 +47,14 @@ impl Environment for Scope<'_> {
         }
     }
 
-    fn holds(&self, word: &str, span: &Span) -> Planning<bool> {
+    fn holds(&self, word: &str, span: &Span) -> PlanResult<bool> {
         match self.guard(word)? {
             Guard::Known(holds) => Ok(holds),
             Guard::NewTarget(holds) => {
                 let words = self.table().guard_words();
                 let warning = Problem::at(span, format!("`{word}` is no target that gpuspec knows")).warning();
                 let warning = warning.help("`gpuspec targets` lists them; a `target` node adds a new chip");
-                self.seen.warnings.borrow_mut().push(
+                self.queries.warnings.borrow_mut().push(
                     match crate::spec::nearest(word, words.iter().map(String::as_str)) {
                         Some(near) => {
                             warning.help(format!("did you mean `{near}`? If it is a new chip, a `target` node adds it"))
@@ -72,20 +72,20 @@ impl Environment for Scope<'_> {
         }
     }
 
-    fn computes_in(&self, elem: Elem) -> Planning<bool> {
-        self.seen.ask(["cpu", "wgpu"]);
+    fn computes_in(&self, elem: Elem) -> PlanResult<bool> {
+        self.queries.ask(["cpu", "wgpu"]);
         Ok(self.device()?.computes.contains(&elem))
     }
 
-    fn device_field(&self, field: &str, span: &Span) -> Planning<Value> {
+    fn device_field(&self, field: &str, span: &Span) -> PlanResult<Value> {
         if !DEVICE_FIELDS.contains(&field) {
             let problem = Problem::at(span, format!("the device has no `{field}`"))
                 .help(format!("it has {}", DEVICE_FIELDS.join(", ")));
             return Err(Stop::NoSuchName(problem.suggest(field, DEVICE_FIELDS)));
         }
         let device = self.device()?;
-        self.seen.ask(["cuda", "hip", "wgpu", "wave64"]);
-        self.seen.device_values.set(true);
+        self.queries.ask(["cuda", "hip", "wgpu", "wave64"]);
+        self.queries.device_values.set(true);
         let text = |text: &str| Some(Value::Text(text.to_owned()));
         let number = |value: Option<u64>| value.map(|value| Tree::integer(value).into());
         let chip = device.arch.split(':').next().unwrap_or_default();
@@ -128,10 +128,10 @@ impl Environment for Scope<'_> {
 }
 
 impl Scope<'_> {
-    fn guard(&self, word: &str) -> Planning<Guard> {
+    fn guard(&self, word: &str) -> PlanResult<Guard> {
         let guard = self.table().guard(word, self.device()?);
         if guard != Guard::NoSuchWord {
-            self.seen.ask([word]);
+            self.queries.ask([word]);
         }
         Ok(guard)
     }

@@ -5,16 +5,16 @@ use gpuspec_backends::formula::Op;
 
 use super::check::CheckPlanner;
 use super::compute::is_own_position;
-use super::data::{Purpose, located};
+use super::data::{DataUse, located};
 use super::model::{Action, Assertion, Data, Expectation, Part, Rule, Side, Tolerance};
-use super::scope::Planning;
+use super::scope::PlanResult;
 use crate::expr::{BufferId, Context, Conversion, DeviceFormula, Input, Layout, Term, Tree, Typing, Value, View};
 use crate::spec::{Entry, Node, Problem};
 
 const BOUNDS: [&str; 3] = ["abs", "rel", "ulp"];
 
 impl CheckPlanner<'_> {
-    pub fn expect(&mut self, node: &Node) -> Planning {
+    pub fn expect(&mut self, node: &Node) -> PlanResult {
         let part = self.scope.part(&node.args[0])?;
         let layout = self.scope.layouts[part.buffer].clone();
         let rule = match node.prop("that") {
@@ -38,7 +38,7 @@ impl CheckPlanner<'_> {
         self.push(node, Action::Expect(Box::new(expectation)))
     }
 
-    fn holds(&self, entry: &Entry, layout: &Layout) -> Planning<Rule> {
+    fn holds(&self, entry: &Entry, layout: &Layout) -> PlanResult<Rule> {
         let condition = self.scope.condition(entry, Context::Host(layout))?;
         if !condition.reads_view(View::Got) {
             let problem =
@@ -54,13 +54,13 @@ impl CheckPlanner<'_> {
         Ok(Rule::Holds(condition))
     }
 
-    fn equals(&self, node: &Node, part: &Part, layout: &Layout) -> Planning<Rule> {
+    fn equals(&self, node: &Node, part: &Part, layout: &Layout) -> PlanResult<Rule> {
         let flag = |name: &str| node.prop(name).map_or(Ok(false), |entry| self.scope.truth(entry));
         let [abs, rel, ulp] = BOUNDS.map(|name| node.prop(name).map(|entry| self.bound(entry, layout)).transpose());
         let mut tolerance =
             Tolerance { abs: abs?, rel: rel?, ulp: ulp?, bitwise: flag("bitwise")?, signed_zero: flag("signed-zero")? };
         let is_loose = tolerance.bounds().next().is_some();
-        let listed = self.listed(node, layout.elem, if is_loose { Purpose::CompareLoosely } else { Purpose::Store })?;
+        let listed = self.listed(node, layout.elem, if is_loose { DataUse::CompareLoosely } else { DataUse::Store })?;
         tolerance.bitwise |=
             !is_loose && node.prop("bitwise").is_none() && listed.as_ref().is_some_and(|listed| listed.is_bits);
         let data = self.data(listed, node.args.get(1), layout, &part.shape(&self.scope.layouts))?;
@@ -89,7 +89,7 @@ impl CheckPlanner<'_> {
         Ok(Rule::Equals(data, Box::new(tolerance)))
     }
 
-    fn bound(&self, entry: &Entry, layout: &Layout) -> Planning<Tree> {
+    fn bound(&self, entry: &Entry, layout: &Layout) -> PlanResult<Tree> {
         let tree = self.scope.numeric(entry, Context::Host(layout))?.stored_as(Elem::F64)?;
         self.check_inputs(&tree, entry)?;
         match self.scope.number_of(&tree, entry) {
@@ -104,7 +104,7 @@ impl CheckPlanner<'_> {
     }
 
     /// `None` where the device lacks a type for it: the host then judges every element.
-    fn on_device(&self, expectation: &Expectation, entry: &Entry) -> Planning<Option<DeviceFormula>> {
+    fn on_device(&self, expectation: &Expectation, entry: &Entry) -> PlanResult<Option<DeviceFormula>> {
         let refuse =
             |message: &str, help: &str| Problem::at(&entry.span, message).help(format!("{help}, or drop `on=device`"));
         let tree = match &expectation.rule {
@@ -140,7 +140,7 @@ impl CheckPlanner<'_> {
         Ok(can_run.then_some(formula))
     }
 
-    pub fn assert(&mut self, node: &Node) -> Planning {
+    pub fn assert(&mut self, node: &Node) -> PlanResult {
         let entry = &node.args[0];
         let condition = self.scope.condition(entry, Context::Single)?;
         self.check_inputs(&condition, entry)?;

@@ -8,12 +8,12 @@ use gpuspec_backends::DeviceInfo;
 
 use super::choice::{Choice, ruled_out};
 use super::planner::Settings;
-use super::prepared::{Standing, Xfail};
-use super::scope::{Planning, Scope, Seen};
+use super::prepared::{InheritedSettings, Xfail};
+use super::scope::{DeviceQueries, PlanResult, Scope};
 use super::unused::Vocabulary;
 use crate::expr::{Stop, Value};
 use crate::spec::{Location, Node, Problem, Span};
-use crate::suite::{SpecFile, library};
+use crate::spec::{SpecFile, library};
 use crate::target::Table;
 
 const DEEPEST_INCLUDE: usize = 32;
@@ -21,7 +21,7 @@ const DEEPEST_INCLUDE: usize = 32;
 struct Let {
     order: usize,
     /// An error is kept for the checks that use the name.
-    value: Planning<Value>,
+    value: PlanResult<Value>,
     depends_on_device: bool,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Definitions {
     /// A guard has kept a file out, so nothing is known of its names.
     lacks_include: bool,
     /// By where the check starts in its file.
-    pub checks: HashMap<usize, Standing>,
+    pub checks: HashMap<usize, InheritedSettings>,
     pub included: Vec<Arc<Vec<Node>>>,
     /// The built-in table is loaded only once something asks for it.
     table: OnceLock<Arc<Table>>,
@@ -52,13 +52,18 @@ pub(super) struct Definitions {
 pub(super) struct LetHistory(Vec<Let>);
 
 impl Definitions {
-    pub fn of(file: &SpecFile, device: Option<&DeviceInfo>, settings: &Settings, seen: &Seen) -> Planning<Definitions> {
+    pub fn of(
+        file: &SpecFile,
+        device: Option<&DeviceInfo>,
+        settings: &Settings,
+        queries: &DeviceQueries,
+    ) -> PlanResult<Definitions> {
         let location = library::identity(&file.location);
         let mut reader = Reader {
             definitions: Definitions::default(),
             device,
             settings,
-            seen,
+            queries,
             including: vec![location.clone()],
             included: HashSet::from([location]),
         };
@@ -83,7 +88,7 @@ impl Definitions {
     }
 
     /// The last `let` of this name before a check, or else the first after it; and whether it comes from the device.
-    pub fn value(&self, name: &str, order: usize) -> Option<(Planning<Value>, bool)> {
+    pub fn value(&self, name: &str, order: usize) -> Option<(PlanResult<Value>, bool)> {
         let history = &self.lets.get(name)?.0;
         let found = &history[history.partition_point(|known| known.order < order).saturating_sub(1)];
         Some((found.value.clone(), found.depends_on_device))
@@ -93,7 +98,7 @@ impl Definitions {
 /// What has been read of a file, or of a branch that holds checks.
 #[derive(Default)]
 struct Block<'n> {
-    checks: Vec<(usize, Standing)>,
+    checks: Vec<(usize, InheritedSettings)>,
     settings: Vec<&'n Node>,
     wrong_let: Option<Stop>,
 }
@@ -102,19 +107,19 @@ struct Reader<'a> {
     definitions: Definitions,
     device: Option<&'a DeviceInfo>,
     settings: &'a Settings,
-    seen: &'a Seen,
+    queries: &'a DeviceQueries,
     including: Vec<Location>,
     included: HashSet<Location>,
 }
 
 impl Reader<'_> {
     fn scope(&self) -> Scope<'_> {
-        let mut scope = Scope::new(&self.definitions, self.device, self.settings, self.seen);
+        let mut scope = Scope::new(&self.definitions, self.device, self.settings, self.queries);
         scope.step_key = self.definitions.let_count as u64;
         scope
     }
 
-    fn block(&mut self, nodes: &[Node]) -> Planning<Vec<(usize, Standing)>> {
+    fn block(&mut self, nodes: &[Node]) -> PlanResult<Vec<(usize, InheritedSettings)>> {
         let mut guarded = Vec::new();
         guarded_names(nodes, false, &mut guarded);
         self.definitions.guarded.extend(guarded.into_iter().map(str::to_owned));
@@ -129,11 +134,13 @@ impl Reader<'_> {
         }
     }
 
-    fn read<'n>(&mut self, nodes: &'n [Node], block: &mut Block<'n>) -> Planning {
+    fn read<'n>(&mut self, nodes: &'n [Node], block: &mut Block<'n>) -> PlanResult {
         let mut choice = Choice::default();
         for node in nodes {
             match node.name.as_str() {
-                "check" => block.checks.push((node.span.range.start, Standing::at(self.definitions.let_count))),
+                "check" => {
+                    block.checks.push((node.span.range.start, InheritedSettings::at(self.definitions.let_count)))
+                }
                 "let" => block.wrong_let = block.wrong_let.take().or(self.declare(node)),
                 "include" => self.include(node)?,
                 "kernel" => define(&mut self.definitions.kernels, node)?,
@@ -158,8 +165,8 @@ impl Reader<'_> {
         for node in nodes {
             match node.name.as_str() {
                 "check" => {
-                    let standing = Standing { skip: Some(reason.to_owned()), ..Standing::at(0) };
-                    block.checks.push((node.span.range.start, standing));
+                    let inherited = InheritedSettings { skip: Some(reason.to_owned()), ..InheritedSettings::at(0) };
+                    block.checks.push((node.span.range.start, inherited));
                 }
                 "include" => self.definitions.lacks_include = true,
                 "let" if is_undecided => self.name(node, Err(Stop::Skip(reason.to_owned())), false),
@@ -174,23 +181,23 @@ impl Reader<'_> {
 
     /// Gives back what is wrong with the `let`, if anything.
     fn declare(&mut self, node: &Node) -> Option<Stop> {
-        let before = self.seen.device_values.replace(false);
+        let before = self.queries.device_values.replace(false);
         let scope = self.scope();
         let value = scope.constant(scope.overridden(node.args[0].text(), &node.args[1]));
         let wrong = value.as_ref().err().filter(|stop| !matches!(stop, Stop::Skip(_))).cloned();
-        let depends_on_device = self.seen.device_values.get();
-        self.seen.device_values.set(before || depends_on_device);
+        let depends_on_device = self.queries.device_values.get();
+        self.queries.device_values.set(before || depends_on_device);
         self.name(node, value, depends_on_device);
         wrong
     }
 
-    fn name(&mut self, node: &Node, value: Planning<Value>, depends_on_device: bool) {
+    fn name(&mut self, node: &Node, value: PlanResult<Value>, depends_on_device: bool) {
         let known = Let { order: self.definitions.let_count, value, depends_on_device };
         self.definitions.lets.entry(node.args[0].text().to_owned()).or_default().0.push(known);
         self.definitions.let_count += 1;
     }
 
-    fn include(&mut self, node: &Node) -> Planning {
+    fn include(&mut self, node: &Node) -> PlanResult {
         let path = &node.args[0];
         let location = self.scope().path(path)?;
         let identity = library::identity(&location);
@@ -215,11 +222,11 @@ impl Reader<'_> {
     }
 
     /// False where a guard rules the whole block out.
-    fn apply_settings(&self, nodes: &[&Node], checks: &mut [(usize, Standing)]) -> Planning<bool> {
+    fn apply_settings(&self, nodes: &[&Node], checks: &mut [(usize, InheritedSettings)]) -> PlanResult<bool> {
         let scope = self.scope();
-        let mut outer = Standing::at(0);
+        let mut outer = InheritedSettings::at(0);
         let settings = |name: &'static str| nodes.iter().filter(move |node| node.name == name);
-        let mut settle = || -> Planning {
+        let mut settle = || -> PlanResult {
             for guard in settings("if") {
                 if !scope.truth(&guard.args[0])? {
                     return Err(Stop::Skip(ruled_out(guard, &scope)));
@@ -237,17 +244,17 @@ impl Reader<'_> {
             Err(Stop::Skip(reason)) => outer.skip = Some(reason),
             other => other?,
         }
-        for (_, standing) in checks {
-            standing.skip = outer.skip.clone().or(standing.skip.take());
-            standing.timeout = standing.timeout.or(outer.timeout);
-            standing.xfails.extend(outer.xfails.iter().cloned());
+        for (_, inherited) in checks {
+            inherited.skip = outer.skip.clone().or(inherited.skip.take());
+            inherited.timeout = inherited.timeout.or(outer.timeout);
+            inherited.xfails.extend(outer.xfails.iter().cloned());
         }
         Ok(outer.skip.is_none())
     }
 }
 
 /// A file may replace what it includes, but not what it has itself defined.
-fn define(known: &mut HashMap<String, Node>, node: &Node) -> Planning {
+fn define(known: &mut HashMap<String, Node>, node: &Node) -> PlanResult {
     let name = &node.args[0];
     match known.insert(name.text().to_owned(), node.clone()) {
         Some(earlier) if Arc::ptr_eq(&earlier.span.file, &node.span.file) => {

@@ -10,10 +10,10 @@ use super::check::CheckPlanner;
 use super::choice::Choice;
 use super::model::{Action, Argument};
 use super::prepared::Kernel;
-use super::scope::Planning;
-use crate::expr::{Context, Number, Sort, Stop, Value, misfit};
+use super::scope::PlanResult;
+use crate::expr::{Context, Number, NumberClass, Stop, Value, misfit};
+use crate::spec::library;
 use crate::spec::{Entry, Literal, Location, Node, Problem, Span};
-use crate::suite::library;
 
 impl Kernel {
     /// A compiler's refusal, pointing into the source or at the argument.
@@ -52,7 +52,7 @@ impl Kernel {
 }
 
 impl CheckPlanner<'_> {
-    pub fn launch(&mut self, node: &Node) -> Planning {
+    pub fn launch(&mut self, node: &Node) -> PlanResult {
         let (entry, kernels) = (&node.args[0], &self.scope.definitions.kernels);
         let is_kernel = |name: &str| kernels.contains_key(name) || super::builtin::names().any(|known| known == name);
         let name = match self.scope.resolver(entry, Context::Single).value() {
@@ -77,7 +77,7 @@ impl CheckPlanner<'_> {
         }
     }
 
-    fn source_launch(&mut self, node: &Node, definition: &Node) -> Planning {
+    fn source_launch(&mut self, node: &Node, definition: &Node) -> PlanResult {
         let name = definition.args[0].text();
         let is_known =
             |property: &str| COMMON_PROPERTIES.contains(&property) || ["shared", "stream"].contains(&property);
@@ -86,7 +86,7 @@ impl CheckPlanner<'_> {
                 Problem::at(&property.name_span, format!("`{}` is a setting of a built-in kernel", property.name));
             return Err(problem.help("pass a value as a scalar, as `(u32)2`, or with `define`").into());
         }
-        let arguments = node.args[1..].iter().map(|entry| self.argument(entry)).collect::<Planning<Vec<_>>>()?;
+        let arguments = node.args[1..].iter().map(|entry| self.argument(entry)).collect::<PlanResult<Vec<_>>>()?;
         for argument in &arguments {
             if let Argument::Buffer(part) = argument {
                 self.buffers[part.buffer].is_launched = true;
@@ -101,9 +101,9 @@ impl CheckPlanner<'_> {
                 .help("add `grid=`, which counts blocks")
                 .into());
         }
-        self.scope.seen.ask(["cuda", "hip", "wgpu"]);
+        self.scope.queries.ask(["cuda", "hip", "wgpu"]);
         let Some(kernel) = self.kernel(node, definition, &arguments)? else {
-            self.lack(format!("the kernel `{name}` has no source for {}", self.device.id.backend));
+            self.skip_because(format!("the kernel `{name}` has no source for {}", self.device.id.backend));
             return self.push(node, Action::Sync(None));
         };
         if self.kernels[kernel].source.language == Language::Wgsl {
@@ -113,7 +113,7 @@ impl CheckPlanner<'_> {
                 .help("add `block=`, which counts threads")
                 .into());
         } else if shared > self.device.max_shared && node.prop("fails").is_none() {
-            self.lack(format!(
+            self.skip_because(format!(
                 "it needs {shared} bytes of shared memory, and the device has {}",
                 self.device.max_shared
             ));
@@ -122,7 +122,7 @@ impl CheckPlanner<'_> {
         self.push(node, Action::Launch { kernel, arguments, geometry, shared, stream })
     }
 
-    fn argument(&self, entry: &Entry) -> Planning<Argument> {
+    fn argument(&self, entry: &Entry) -> PlanResult<Argument> {
         let Some((annotation, span)) = &entry.annotation else {
             return match self.scope.resolver(entry, Context::Single).value()? {
                 Value::Number(_) => Err(Problem::at(&entry.span, "a scalar needs its type")
@@ -140,7 +140,7 @@ impl CheckPlanner<'_> {
     }
 
     /// The kernel's place among the check's, where it has source for this backend.
-    fn kernel(&mut self, launch: &Node, definition: &Node, arguments: &[Argument]) -> Planning<Option<usize>> {
+    fn kernel(&mut self, launch: &Node, definition: &Node, arguments: &[Argument]) -> PlanResult<Option<usize>> {
         let Some(language) = Language::of(self.device.id.backend) else { return Ok(None) };
         let preference: &[&str] = match language {
             Language::Cuda => &["cuda", "cpp"],
@@ -197,12 +197,12 @@ impl CheckPlanner<'_> {
         Ok(Some(index))
     }
 
-    fn define(&self, entry: &Entry) -> Planning<Define> {
+    fn define(&self, entry: &Entry) -> PlanResult<Define> {
         Ok(match self.scope.constant(entry)? {
             Value::Type(elem) => Define::Type(elem),
             Value::Word(_) => Define::Bool(self.scope.truth(entry)?),
             Value::Number(numeric) => match self.scope.number_of(&numeric.tree, entry)? {
-                Number::Integer(value) if numeric.tree.sort == Sort::Bool => Define::Bool(value != 0),
+                Number::Integer(value) if numeric.tree.class == NumberClass::Bool => Define::Bool(value != 0),
                 Number::Integer(value) => Define::Integer(value),
                 Number::Float(value) => Define::Float(value.to_bits()),
             },
@@ -220,7 +220,7 @@ impl CheckPlanner<'_> {
         kernel: usize,
         arguments: &[Argument],
         geometry: &mut Geometry,
-    ) -> Planning {
+    ) -> PlanResult {
         if let Some(entry) =
             node.prop("shared").filter(|_| definition.children().iter().all(|source| source.name == "wgsl"))
         {
@@ -256,13 +256,13 @@ impl CheckPlanner<'_> {
         for (part, writes) in &parts {
             let (layout, alignment) = (self.scope.layouts[part.buffer].clone(), self.device.argument_alignment);
             if !(part.range.start * layout.elem.size() as u64).is_multiple_of(alignment.max(1)) {
-                self.lack(format!(
+                self.skip_because(format!(
                     "on wgpu a kernel's buffer must start at a multiple of {alignment} bytes, and `{}` does not",
                     part.describe(&self.scope.layouts)
                 ));
             }
             if parts.iter().any(|(other, other_writes)| other.buffer == part.buffer && other_writes != writes) {
-                self.lack(format!("wgpu cannot bind `{}` as both `read` and `read_write`", layout.name));
+                self.skip_because(format!("wgpu cannot bind `{}` as both `read` and `read_write`", layout.name));
             }
         }
         Ok(())
@@ -270,7 +270,7 @@ impl CheckPlanner<'_> {
 }
 
 /// Options are split as a shell would split them.
-fn words(entry: &Entry) -> Planning<Vec<String>> {
+fn words(entry: &Entry) -> PlanResult<Vec<String>> {
     Ok(shlex::split(entry.text()).ok_or_else(|| {
         Problem::at(&entry.span, "a quote in these options is not closed")
             .help("options are split as a shell splits them")

@@ -19,10 +19,8 @@ mod show;
 #[cfg(test)]
 mod tests;
 mod unused;
-mod validate;
 
 pub(crate) use builtin::SIGNATURES;
 pub(crate) use planner::{Planned, Planner, Settings, included_files, list_values};
 pub(crate) use prepared::{Prepared, Xfail};
 pub(crate) use show::describe_steps;
-pub(crate) use validate::{Validation, validate};

@@ -7,7 +7,7 @@ use gpuspec_backends::{Builtin, Elem, Geometry, Scalar};
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{BufferId, DeviceFormula, Layout, Tree};
-use crate::report::model::Kind;
+use crate::outcome::Kind;
 
 /// Guard bytes on each side of a buffer: a multiple of every backend's alignment.
 pub(crate) const GUARD_BYTES: u64 = 512;

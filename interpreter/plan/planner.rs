@@ -8,10 +8,10 @@ use gpuspec_backends::DeviceInfo;
 use super::check::{self};
 use super::file::Definitions;
 use super::prepared::Prepared;
-use super::scope::{Scope, Seen};
+use super::scope::{DeviceQueries, Scope};
 use crate::expr::{Context, Stop, Value};
 use crate::spec::{Entry, Node, Problem};
-use crate::suite::{SpecFile, Trial};
+use crate::spec::{SpecFile, Trial};
 use crate::target::Table;
 
 /// The values of `--set`.
@@ -50,9 +50,9 @@ pub(crate) struct Planner {
     /// What has been met so far that only merits a warning.
     pub warnings: Vec<Problem>,
     /// The guard words that the last trial asked about.
-    pub(super) words: BTreeSet<String>,
+    pub words: BTreeSet<String>,
     /// The last trial read a `device.` field.
-    pub(super) used_device_values: bool,
+    pub used_device_values: bool,
 }
 
 impl Planner {
@@ -68,28 +68,28 @@ impl Planner {
     }
 
     /// The targets that a trial which has been planned could see.
-    pub(super) fn table(&self, trial: &Trial) -> Arc<Table> {
+    pub fn table(&self, trial: &Trial) -> Arc<Table> {
         self.files[&trial.file.id].definitions.as_ref().map_or_else(|_| Table::builtin(), |it| it.table().clone())
     }
 
     pub fn plan(&mut self, trial: &Trial) -> Planned {
-        let seen = Seen::default();
+        let queries = DeviceQueries::default();
         let file = self.files.entry(trial.file.id).or_insert_with(|| File {
-            definitions: Definitions::of(&trial.file, Some(&self.device), &self.settings, &seen),
-            words: seen.words.take(),
-            used_device_values: seen.device_values.take(),
+            definitions: Definitions::of(&trial.file, Some(&self.device), &self.settings, &queries),
+            words: queries.words.take(),
+            used_device_values: queries.device_values.take(),
         });
         let planned = match &file.definitions {
-            Ok(definitions) => check::plan(trial, definitions, &self.device, &self.settings, &seen),
+            Ok(definitions) => check::plan(trial, definitions, &self.device, &self.settings, &queries),
             Err(stop) => {
-                seen.device_values.set(file.used_device_values);
+                queries.device_values.set(file.used_device_values);
                 Err(stop.clone())
             }
         };
-        self.used_device_values = seen.device_values.get();
-        self.words = seen.words.take();
+        self.used_device_values = queries.device_values.get();
+        self.words = queries.words.take();
         self.words.extend(file.words.iter().cloned());
-        for warning in seen.warnings.take() {
+        for warning in queries.warnings.take() {
             if !self.warnings.iter().rev().take(100).any(|known| known.has_place_of(&warning)) {
                 self.warnings.push(warning);
             }
@@ -106,7 +106,9 @@ impl Planner {
 
 /// The files that this one includes whatever the device.
 pub(crate) fn included_files(file: &SpecFile, settings: &Settings) -> Vec<Arc<Vec<Node>>> {
-    Definitions::of(file, None, settings, &Seen::default()).map(|definitions| definitions.included).unwrap_or_default()
+    Definitions::of(file, None, settings, &DeviceQueries::default())
+        .map(|definitions| definitions.included)
+        .unwrap_or_default()
 }
 
 /// For each entry that is a list, as `targets('gfx*')` is, the names in it. No device is asked, so they are the same everywhere.
@@ -115,13 +117,13 @@ pub(crate) fn list_values(
     entries: &[&Entry],
     settings: &Settings,
 ) -> Result<Vec<Option<Vec<String>>>, Problem> {
-    let seen = Seen::default();
-    let definitions = match Definitions::of(file, None, settings, &seen) {
+    let queries = DeviceQueries::default();
+    let definitions = match Definitions::of(file, None, settings, &queries) {
         Ok(definitions) => definitions,
         Err(Stop::Skip(_)) => Definitions::default(),
         Err(Stop::Wrong(problem) | Stop::NotDeclaredHere(problem) | Stop::NoSuchName(problem)) => return Err(problem),
     };
-    let scope = Scope::new(&definitions, None, settings, &seen);
+    let scope = Scope::new(&definitions, None, settings, &queries);
     let names = |entry: &&Entry| match scope.resolver(entry, Context::Single).value() {
         Ok(Value::List(values)) => Some(values.iter().filter_map(Value::as_text).map(str::to_owned).collect()),
         _ => None,

@@ -1,8 +1,8 @@
 //! What planning gives the runner, and the settings that go into it.
 
 use super::model::Plan;
-use super::scope::{Planning, Scope};
-use crate::report::model::Kind;
+use super::scope::{PlanResult, Scope};
+use crate::outcome::Kind;
 use crate::spec::{Entry, Node, Span};
 use gpuspec_backends::source::Source;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ pub(crate) struct Xfail {
 
 impl Xfail {
     /// `None` where its condition does not hold.
-    pub(super) fn of(node: &Node, scope: &Scope<'_>) -> Planning<Option<Xfail>> {
+    pub(super) fn of(node: &Node, scope: &Scope<'_>) -> PlanResult<Option<Xfail>> {
         let holds = node.args.first().map_or(Ok(true), |condition| scope.truth(condition))?;
         Ok(holds.then(|| Xfail {
             reason: node.prop("reason").map_or("marked `xfail`", Entry::text).to_owned(),
@@ -55,7 +55,7 @@ pub(super) fn kind_named(entry: &Entry) -> Option<Kind> {
 
 /// What a check gets from the file and the blocks around it.
 #[derive(Clone)]
-pub(super) struct Standing {
+pub(super) struct InheritedSettings {
     /// How many of the file's lets stand before it.
     pub order: usize,
     pub skip: Option<String>,
@@ -63,8 +63,8 @@ pub(super) struct Standing {
     pub xfails: Vec<Xfail>,
 }
 
-impl Standing {
-    pub fn at(order: usize) -> Standing {
-        Standing { order, skip: None, timeout: None, xfails: Vec::new() }
+impl InheritedSettings {
+    pub fn at(order: usize) -> InheritedSettings {
+        InheritedSettings { order, skip: None, timeout: None, xfails: Vec::new() }
     }
 }

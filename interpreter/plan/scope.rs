@@ -9,22 +9,22 @@ use super::file::Definitions;
 use super::model::Part;
 use super::planner::Settings;
 use crate::expr::{
-    Context, Conversion, Environment, Input, Layout, Number, Numeric, Resolver, Sort, Stop, Term, Tree, Value, View,
-    misfit,
+    Context, Conversion, Environment, Input, Layout, Number, NumberClass, Numeric, Resolver, Stop, Term, Tree, Value,
+    View, misfit,
 };
 use crate::spec::{Entry, Location, Node, Problem};
 
-pub(super) type Planning<T = ()> = Result<T, Stop>;
+pub(super) type PlanResult<T = ()> = Result<T, Stop>;
 
 /// What planning has noticed on its way.
 #[derive(Default)]
-pub(super) struct Seen {
+pub(super) struct DeviceQueries {
     pub words: RefCell<BTreeSet<String>>,
     pub warnings: RefCell<Vec<Problem>>,
     pub device_values: Cell<bool>,
 }
 
-impl Seen {
+impl DeviceQueries {
     /// Notes that the plan may differ on a device for which one of these words does.
     pub fn ask<const N: usize>(&self, words: [&str; N]) {
         self.words.borrow_mut().extend(words.map(str::to_owned));
@@ -36,7 +36,7 @@ pub(super) struct Scope<'a> {
     /// Absent while trials are only being listed.
     device: Option<&'a DeviceInfo>,
     pub settings: &'a Settings,
-    pub seen: &'a Seen,
+    pub queries: &'a DeviceQueries,
     /// The check, and how many of the file's lets stand before it.
     pub check: Option<(&'a Node, usize)>,
     /// The check's names, then those of each `do` that is under way.
@@ -53,13 +53,13 @@ impl<'a> Scope<'a> {
         definitions: &'a Definitions,
         device: Option<&'a DeviceInfo>,
         settings: &'a Settings,
-        seen: &'a Seen,
+        queries: &'a DeviceQueries,
     ) -> Scope<'a> {
         Scope {
             definitions,
             device,
             settings,
-            seen,
+            queries,
             check: None,
             frames: vec![HashMap::new()],
             layouts: Vec::new(),
@@ -69,7 +69,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn device(&self) -> Planning<&'a DeviceInfo> {
+    pub fn device(&self) -> PlanResult<&'a DeviceInfo> {
         self.device.ok_or_else(|| Stop::Skip("there is no device".to_owned()))
     }
 
@@ -89,14 +89,14 @@ impl<'a> Scope<'a> {
     }
 
     /// A value that a name can stand for: a number is worked out now, and keeps the type that it was converted to.
-    pub fn constant(&self, entry: &Entry) -> Planning<Value> {
+    pub fn constant(&self, entry: &Entry) -> PlanResult<Value> {
         let mut resolver = self.resolver(entry, Context::Single);
         let Numeric { tree, drops_fraction } = match resolver.value()? {
             Value::Number(numeric) => numeric,
             other => return Ok(other),
         };
-        let worked_out = |tree: &Tree| -> Planning<Tree> {
-            Ok(Tree { sort: tree.sort, ..Tree::number(resolver.to_constant(tree, &entry.span)?) })
+        let worked_out = |tree: &Tree| -> PlanResult<Tree> {
+            Ok(Tree { class: tree.class, ..Tree::number(resolver.to_constant(tree, &entry.span)?) })
         };
         let value = worked_out(&tree)?;
         let tree = match tree.term {
@@ -111,28 +111,28 @@ impl<'a> Scope<'a> {
         Ok(Value::Number(Numeric { tree, drops_fraction }))
     }
 
-    pub fn numeric(&self, entry: &Entry, context: Context<'_>) -> Planning<Numeric> {
+    pub fn numeric(&self, entry: &Entry, context: Context<'_>) -> PlanResult<Numeric> {
         let mut resolver = self.resolver(entry, context);
         let value = resolver.value()?;
         resolver.to_numeric(value, &entry.span)
     }
 
-    pub fn condition(&self, entry: &Entry, context: Context<'_>) -> Planning<Tree> {
+    pub fn condition(&self, entry: &Entry, context: Context<'_>) -> PlanResult<Tree> {
         let mut resolver = self.resolver(entry, context);
         let value = resolver.value()?;
         resolver.to_condition(value, &entry.span)
     }
 
-    pub fn number_of(&self, tree: &Tree, entry: &Entry) -> Planning<Number> {
+    pub fn number_of(&self, tree: &Tree, entry: &Entry) -> PlanResult<Number> {
         self.resolver(entry, Context::Single).to_constant(tree, &entry.span)
     }
 
-    pub fn truth(&self, entry: &Entry) -> Planning<bool> {
+    pub fn truth(&self, entry: &Entry) -> PlanResult<bool> {
         Ok(self.number_of(&self.condition(entry, Context::Single)?, entry)? != Number::Integer(0))
     }
 
     /// A finite number above zero.
-    pub fn positive(&self, entry: &Entry, what: &str) -> Planning<f64> {
+    pub fn positive(&self, entry: &Entry, what: &str) -> PlanResult<f64> {
         let value = self.number_of(&self.numeric(entry, Context::Single)?.tree, entry)?.to_f64();
         if value > 0.0 && value.is_finite() {
             return Ok(value);
@@ -140,7 +140,7 @@ impl<'a> Scope<'a> {
         Err(Problem::at(&entry.span, format!("{what} is {value}")).help("it must be a finite number above zero").into())
     }
 
-    pub fn count(&self, entry: &Entry, what: &str, range: std::ops::RangeInclusive<u64>) -> Planning<u64> {
+    pub fn count(&self, entry: &Entry, what: &str, range: std::ops::RangeInclusive<u64>) -> PlanResult<u64> {
         self.count_of(self.resolver(entry, Context::Single).value()?, entry, what, range)
     }
 
@@ -150,9 +150,9 @@ impl<'a> Scope<'a> {
         entry: &Entry,
         what: &str,
         range: std::ops::RangeInclusive<u64>,
-    ) -> Planning<u64> {
+    ) -> PlanResult<u64> {
         let tree = self.resolver(entry, Context::Single).to_numeric(value, &entry.span)?.tree;
-        if tree.sort == Sort::Bool {
+        if tree.class == NumberClass::Bool {
             return Err(misfit(&entry.span, "a number", &tree.into()).into());
         }
         let number = self.number_of(&tree, entry)?;
@@ -166,7 +166,7 @@ impl<'a> Scope<'a> {
         )
     }
 
-    pub fn elem(&self, entry: &Entry) -> Planning<Elem> {
+    pub fn elem(&self, entry: &Entry) -> PlanResult<Elem> {
         match self.resolver(entry, Context::Single).value()? {
             Value::Type(elem) => Ok(elem),
             other => {
@@ -175,7 +175,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn part(&self, entry: &Entry) -> Planning<Part> {
+    pub fn part(&self, entry: &Entry) -> PlanResult<Part> {
         match self.resolver(entry, Context::Single).value()? {
             Value::Buffer(Input { buffer, view: View::Given }) => Ok(Part::whole(buffer, &self.layouts)),
             Value::Part(buffer, range) => Ok(Part { buffer, range }),
@@ -185,7 +185,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn stream(&self, entry: Option<&Entry>) -> Planning<Option<usize>> {
+    pub fn stream(&self, entry: Option<&Entry>) -> PlanResult<Option<usize>> {
         let stream = |entry| match self.resolver(entry, Context::Single).value()? {
             Value::Stream(stream) => Ok(stream),
             other => Err(misfit(&entry.span, "a stream", &other).help("declare one with `stream NAME`").into()),
@@ -194,7 +194,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The file that a path names, with each `{name}` filled in.
-    pub fn path(&self, entry: &Entry) -> Planning<Location> {
+    pub fn path(&self, entry: &Entry) -> PlanResult<Location> {
         let mut path = String::new();
         let mut rest = entry.text();
         while let Some((before, (name, after))) =

@@ -1,11 +1,18 @@
 //! Worker processes: children of our own executable that do all that can crash or hang.
+//!
+//! The parent asks through a [`Supervisor`], which replaces a worker that dies or misses its deadline. The worker answers
+//! through [`Parent`].
 
 mod child;
+pub(crate) mod interrupt;
 mod link;
 mod parent;
+mod supervisor;
 
 pub(crate) use child::{Parent, role};
-pub(crate) use parent::{POLL, Silence, Worker, this_program};
+pub(crate) use interrupt::{Interrupted, is_interrupted};
+pub(crate) use parent::{POLL, this_program};
+pub(crate) use supervisor::{NoReply, Reply, Supervisor, poll_until};
 
 /// Set in a worker's environment, to the job that it is there for.
 const ROLE_VARIABLE: &str = "GPUSPEC_WORKER";

@@ -22,7 +22,7 @@ pub(crate) const POLL: Duration = Duration::from_millis(25);
 /// The most that is kept of what a worker prints for one request: half from its start, half from its end.
 const OUTPUT_LIMIT: u64 = 64 << 10;
 /// A process that is stuck in a kernel driver cannot be killed, and must not hold up the run.
-const PATIENCE_WITH_THE_DYING: Duration = Duration::from_secs(2);
+const TIME_TO_DIE: Duration = Duration::from_secs(2);
 
 /// The executable that is running, even if a rebuild has replaced or deleted its file.
 pub(crate) fn this_program() -> Command {
@@ -32,7 +32,7 @@ pub(crate) fn this_program() -> Command {
 }
 
 /// A child process that takes requests and sends events. Dropping it kills it.
-pub(crate) struct Worker<Request, Event> {
+pub(super) struct Worker<Request, Event> {
     child: Child,
     /// Used with no thread between, since waking one takes as long as a small check's work.
     socket: BufReader<UnixStream>,
@@ -43,15 +43,6 @@ pub(crate) struct Worker<Request, Event> {
     output: File,
     output_taken: u64,
     messages: PhantomData<fn(Request) -> Event>,
-}
-
-/// Why no event came.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Silence {
-    /// It is still running.
-    Timeout,
-    /// How it ended, as `signal: 11 (SIGSEGV)`.
-    Died(String),
 }
 
 impl<Request: Serialize, Event: DeserializeOwned> Worker<Request, Event> {
@@ -87,12 +78,12 @@ impl<Request: Serialize, Event: DeserializeOwned> Worker<Request, Event> {
         }
     }
 
-    /// Gives up after a silence of [`POLL`].
-    pub fn receive(&mut self) -> Result<Event, Silence> {
-        self.exchange().map_err(|error| match error.kind() {
-            ErrorKind::WouldBlock | ErrorKind::Interrupted => Silence::Timeout,
-            _ => Silence::Died(self.stop()),
-        })
+    /// The next event, or else how the worker ended, as `signal: 11 (SIGSEGV)`. `None` after a silence of [`POLL`].
+    pub fn receive(&mut self) -> Option<Result<Event, String>> {
+        match self.exchange() {
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => None,
+            received => Some(received.map_err(|_| self.stop())),
+        }
     }
 
     fn exchange(&mut self) -> io::Result<Event> {
@@ -134,9 +125,7 @@ impl<Request, Event> Worker<Request, Event> {
         loop {
             match self.child.try_wait() {
                 Ok(Some(status)) => return status.to_string(),
-                Ok(None) if asked.elapsed() < PATIENCE_WITH_THE_DYING => {
-                    gpuspec_backends::process::kill_group(self.child.id())
-                }
+                Ok(None) if asked.elapsed() < TIME_TO_DIE => gpuspec_backends::process::kill_group(self.child.id()),
                 _ => return "it cannot be killed".to_owned(),
             }
             thread::sleep(Duration::from_millis(1));

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::model::{Change, ChangeKind, Changes, DeviceRecord, Kind, Report, Status, TrialResult};
-use super::text::harmless;
+use super::model::{Change, ChangeKind, Changes, DeviceRecord, Report, Status, TrialResult};
+use super::text::escape_controls;
 use super::{json, merge};
+use crate::outcome::Kind;
 
 #[derive(Debug)]
 pub(crate) struct Baseline {
@@ -34,7 +35,7 @@ impl Baseline {
         let report = json::load(path).map_err(|problem| format!("the baseline {problem}"))?;
         let file = path.display().to_string();
         if !report.complete && report.results.iter().all(|result| result.status == Status::NotRun) {
-            return Err(harmless(&format!(
+            return Err(escape_controls(&format!(
                 "the baseline {file} is of a run that finished no check. Use an earlier one"
             )));
         }

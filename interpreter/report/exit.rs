@@ -1,6 +1,7 @@
 //! What a report means to the shell.
 
-use super::model::{DeviceRecord, Kind, Report, Status};
+use super::model::{DeviceRecord, Report, Status};
+use crate::outcome::Kind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -20,7 +21,7 @@ impl Exit {
             Exit::Usage => 2,
             Exit::NothingTested => 3,
             Exit::Internal => 4,
-            Exit::Interrupted => 130,
+            Exit::Interrupted => crate::process::interrupt::EXIT_CODE,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{fs, io};
 use serde::Deserialize;
 
 use super::model::{FORMAT, Report};
-use super::text::harmless;
+use super::text::escape_controls;
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec_pretty(report)?;
@@ -19,7 +19,7 @@ pub(crate) fn load(path: &Path) -> Result<Report, String> {
     fs::read(path)
         .map_err(|error| format!("cannot be read: {error}"))
         .and_then(|bytes| parse(&bytes))
-        .map_err(|problem| harmless(&format!("{} {problem}", path.display())))
+        .map_err(|problem| escape_controls(&format!("{} {problem}", path.display())))
 }
 
 /// The error goes on from the file's name.

@@ -7,7 +7,7 @@ use chrono::DateTime;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::model::{DeviceRecord, Report, Status, TrialResult};
-use super::text::{self, harmless, harmless_lines};
+use super::text::{self, escape_controls, escape_controls_in_lines};
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let mut junit = quick_junit::Report::new("gpuspec");
@@ -19,7 +19,7 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     if !shortfalls.is_empty() {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status.set_type(if report.complete { "untested" } else { "incomplete" });
-        status.set_message(harmless(&shortfalls.join("; ")));
+        status.set_message(escape_controls(&shortfalls.join("; ")));
         let mut case = TestCase::new("the run is complete", status);
         case.set_classname("gpuspec");
         let mut suite = TestSuite::new("gpuspec");
@@ -30,7 +30,7 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
 }
 
 fn suite(report: &Report, device: &DeviceRecord) -> TestSuite {
-    let mut suite = TestSuite::new(harmless(&device.title()));
+    let mut suite = TestSuite::new(escape_controls(&device.title()));
     suite.set_time(duration(report.results_on(device).map(|result| result.seconds).sum()));
     for (name, value) in [
         ("backend", &device.backend),
@@ -42,7 +42,7 @@ fn suite(report: &Report, device: &DeviceRecord) -> TestSuite {
         ("gpuspec", &report.gpuspec),
         ("seed", &report.seed_on(device).to_string()),
     ] {
-        suite.add_property((name, harmless(value).as_str()));
+        suite.add_property((name, escape_controls(value).as_str()));
     }
     suite.add_test_cases(report.results_on(device).map(|result| case(result, device)));
     suite
@@ -56,18 +56,18 @@ fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
         Status::Skipped | Status::Xfailed => TestCaseStatus::skipped(),
     };
     status.set_type(result.verdict_word());
-    status.set_message(harmless(&match (&result.expected, result.status) {
+    status.set_message(escape_controls(&match (&result.expected, result.status) {
         (Some(expected), Status::Xfailed) => format!("failed as expected: {expected}"),
         _ => result.message.clone(),
     }));
     if result.status.ran() && result.status != Status::Passed {
         status.set_description(spaced(&text::failure(result, device, false)));
     }
-    let mut case = TestCase::new(harmless(&result.name), status);
+    let mut case = TestCase::new(escape_controls(&result.name), status);
     // Servers tell cases apart by class and name, and not by suite.
-    case.set_classname(harmless(&device.id)).set_time(duration(result.seconds));
+    case.set_classname(escape_controls(&device.id)).set_time(duration(result.seconds));
     if !result.output.is_empty() {
-        case.set_system_out(spaced(&harmless_lines(&result.output)));
+        case.set_system_out(spaced(&escape_controls_in_lines(&result.output)));
     }
     for bench in &result.benches {
         for (name, value, _) in bench.figures() {
@@ -75,7 +75,7 @@ fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
         }
     }
     if !result.cached_kernels.is_empty() {
-        case.add_property(("cached_kernels", harmless(&result.cached_kernels.join(", ")).as_str()));
+        case.add_property(("cached_kernels", escape_controls(&result.cached_kernels.join(", ")).as_str()));
     }
     case
 }

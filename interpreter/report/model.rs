@@ -3,6 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::outcome::{Bench, Kind, Mismatch};
+use crate::suite::Shard;
+
 pub(crate) const FORMAT: u32 = 1;
 
 /// Keys that a later version, or a lab's own tools, added. A merge keeps them.
@@ -99,16 +102,6 @@ pub(crate) enum ChangeKind {
     Fixed,
     Missing,
     NewlySkipped,
-}
-
-/// The part of a selection that one run took.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Shard {
-    /// From 1.
-    pub index: u32,
-    pub count: u32,
-    /// A hash of the trial names of all shards together: shards belong together only where it agrees.
-    pub selection: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -229,57 +222,6 @@ impl Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
-    Mismatch,
-    Unwritten,
-    Overrun,
-    Assert,
-    Compile,
-    Allocation,
-    Launch,
-    Fault,
-    Timeout,
-    Crash,
-    Slow,
-    Spec,
-}
-
-impl Kind {
-    pub const ALL: [Kind; 12] = [
-        Kind::Mismatch,
-        Kind::Unwritten,
-        Kind::Overrun,
-        Kind::Assert,
-        Kind::Compile,
-        Kind::Allocation,
-        Kind::Launch,
-        Kind::Fault,
-        Kind::Timeout,
-        Kind::Crash,
-        Kind::Slow,
-        Kind::Spec,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Kind::Mismatch => "mismatch",
-            Kind::Unwritten => "unwritten",
-            Kind::Overrun => "overrun",
-            Kind::Assert => "assert",
-            Kind::Compile => "compile",
-            Kind::Allocation => "allocation",
-            Kind::Launch => "launch",
-            Kind::Fault => "fault",
-            Kind::Timeout => "timeout",
-            Kind::Crash => "crash",
-            Kind::Slow => "slow",
-            Kind::Spec => "spec",
-        }
-    }
-}
-
 /// A place in a file, with the lines that hold it, so that it can be shown without the file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Place {
@@ -294,78 +236,4 @@ pub(crate) struct Place {
     /// Where the place starts in `text`, in bytes.
     pub offset: usize,
     pub length: usize,
-}
-
-/// Which elements of a buffer are wrong, and by how much.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Mismatch {
-    pub buffer: String,
-    pub shape: Vec<u64>,
-    pub judged: u64,
-    pub wrong: u64,
-    /// The headings of each element's `inputs`.
-    pub inputs: Vec<String>,
-    /// The first few and the worst, by index.
-    pub elements: Vec<Element>,
-    pub map: ErrorMap,
-    /// Wrong elements by error. Entry 0 counts up to 1 ulp, entry k over 2^(k-1) up to 2^k, and entry 33 all that is larger
-    /// or not a number. An integer's ulp is 1. Trailing zeros are left out, and under a condition there are no entries.
-    pub ulp_histogram: Vec<u64>,
-}
-
-/// One wrong element. Values are text, since JSON has neither NaN nor all 64-bit integers.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Element {
-    /// Flat, in the whole buffer.
-    pub index: u64,
-    pub inputs: Vec<String>,
-    pub expected: String,
-    pub got: String,
-    pub error: String,
-    pub worst: bool,
-}
-
-/// The buffer as a grid of at most 64 by 64 cells. Seen as rows of `width` elements, the element in row r and column c
-/// counts in the cell (r / `cell_height`, c / `cell_width`).
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct ErrorMap {
-    /// The last axis; for a buffer of one axis, a power of two, so that lanes and blocks line up.
-    pub width: u64,
-    pub height: u64,
-    pub cell_width: u64,
-    pub cell_height: u64,
-    /// Row, column and number of wrong elements, for each cell that has any.
-    pub cells: Vec<[u64; 3]>,
-}
-
-/// The timing of one `bench` block.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub(crate) struct Bench {
-    /// The block's line in the spec.
-    pub line: usize,
-    pub samples: u32,
-    /// Executions in each sample.
-    pub rounds: u32,
-    /// Seconds for one execution: the median of the samples.
-    pub median: f64,
-    /// Seconds between the samples' first and third quartile.
-    pub spread: f64,
-    pub bytes_per_second: Option<f64>,
-    pub flops_per_second: Option<f64>,
-    /// The floor of `at-least=`: on the flops where there are any, else on the bytes.
-    pub at_least: Option<f64>,
-}
-
-impl Bench {
-    /// The name, value and unit of each figure that it has.
-    pub(super) fn figures(&self) -> impl Iterator<Item = (&'static str, f64, &'static str)> {
-        [
-            ("flops_per_second", self.flops_per_second, "FLOP/s"),
-            ("bytes_per_second", self.bytes_per_second, "B/s"),
-            ("median", Some(self.median), "s"),
-            ("spread", Some(self.spread), "s"),
-        ]
-        .into_iter()
-        .filter_map(|(name, value, unit)| Some((name, value?, unit)))
-    }
 }

@@ -1,143 +1,159 @@
-//! The Open Compute Project's Test and Validation output: one run, with a step for each trial on each device.
+//! The Open Compute Project's Test and Validation output, version 2.0: a line of JSON for each artifact.
+//!
+//! It holds one run, with a step for each trial on each device. It is written after the run, so its times are taken from
+//! the report.
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
 
-use chrono::DateTime;
-use ocptv::output as tv;
-use tokio::sync::Mutex;
+use chrono::{DateTime, SecondsFormat};
+use serde_json::{Value, json};
 
 use super::Exit;
-use super::model::{Bench, DeviceRecord, Report, Status, TrialResult};
-use super::text::{self, harmless, harmless_lines};
+use super::model::{DeviceRecord, Report, Status, TrialResult};
+use super::text::{self, escape_controls, escape_controls_in_lines};
+use crate::outcome::Bench;
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
-    let lines = Arc::new(Mutex::new(Vec::new()));
-    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
-    runtime.block_on(emit(report, lines.clone())).map_err(io::Error::other)?;
-    Ok((lines.blocking_lock().join("\n") + "\n").into_bytes())
-}
+    let opening = [json!({ "schemaVersion": { "major": 2, "minor": 0 } }), of_run(start(report))];
+    let trials = report.devices.iter().flat_map(|device| report.results_on(device).map(move |result| (result, device)));
+    let steps = trials.enumerate().flat_map(|(index, (result, device))| {
+        step(result, device).into_iter().map(move |mut artifact| {
+            artifact["testStepId"] = format!("step{index}").into();
+            json!({ "testStepArtifact": artifact })
+        })
+    });
+    let rest = steps.chain(end(report).into_iter().map(of_run));
 
-/// Milliseconds since 1970. The output is written afterwards, so its times are the run's own and not the present.
-#[derive(Clone)]
-struct Clock(Arc<AtomicI64>);
-
-impl tv::TimestampProvider for Clock {
-    fn now(&self) -> DateTime<chrono_tz::Tz> {
-        DateTime::from_timestamp_millis(self.0.load(Ordering::Relaxed))
-            .unwrap_or_default()
-            .with_timezone(&chrono_tz::UTC)
-    }
-}
-
-async fn emit(report: &Report, lines: Arc<Mutex<Vec<String>>>) -> Result<(), tv::OcptvError> {
     let started = report.started_millis();
-    let clock = Clock(Arc::new(AtomicI64::new(started)));
-    let config = tv::Config::builder().with_buffer_output(lines).with_timestamp_provider(Box::new(clock.clone()));
+    let ended = started.saturating_add((report.seconds * 1e3) as i64);
+    let timed = opening.into_iter().map(|line| (line, started)).chain(rest.map(|line| (line, ended)));
+    let mut bytes = Vec::new();
+    for (number, (mut line, millis)) in timed.enumerate() {
+        let time = DateTime::from_timestamp_millis(millis).unwrap_or_default();
+        line["sequenceNumber"] = number.into();
+        line["timestamp"] = time.to_rfc3339_opts(SecondsFormat::Millis, true).into();
+        serde_json::to_writer(&mut bytes, &line)?;
+        bytes.push(b'\n');
+    }
+    Ok(bytes)
+}
+
+fn of_run(artifact: Value) -> Value {
+    json!({ "testRunArtifact": artifact })
+}
+
+fn log(severity: &str, message: &str) -> Value {
+    json!({ "log": { "severity": severity, "message": escape_controls_in_lines(message) } })
+}
+
+fn error(symptom: &str, message: &str) -> Value {
+    json!({ "error": { "symptom": symptom, "message": escape_controls_in_lines(message) } })
+}
+
+fn start(report: &Report) -> Value {
     let host = report.devices.iter().map(|device| device.host.as_str()).find(|host| !host.is_empty());
-    let mut dut = tv::DutInfo::new(&harmless(host.unwrap_or("unknown")));
-    let hardware: Vec<_> = report.devices.iter().map(|device| describe(&mut dut, device)).collect();
-    let run = tv::TestRun::builder("gpuspec", &harmless(&report.gpuspec)).config(config.build());
-    let run = run.add_parameter("seed", report.seed).build().start(dut).await?;
-    clock.0.store(started.saturating_add((report.seconds * 1e3) as i64), Ordering::Relaxed);
-
-    for (device, hardware) in report.devices.iter().zip(&hardware) {
-        for result in report.results_on(device) {
-            let step = run.add_step(&harmless(&format!("{} ({})", result.name, device.id))).start().await?;
-            let status = trial(&step, result, device, hardware).await?;
-            step.end(status).await?;
+    let machine = escape_controls(host.unwrap_or("unknown"));
+    let (mut hardware, mut software) = (Vec::new(), Vec::new());
+    for device in &report.devices {
+        let [id, host] = [&device.id, &device.host].map(|text| escape_controls(text));
+        hardware.push(json!({
+            "hardwareInfoId": id,
+            "name": escape_controls(&device.name) + if device.is_software() { " (not a GPU)" } else { "" },
+            "location": id,
+            "version": escape_controls(&device.arch),
+            "computerSystem": host,
+        }));
+        let versions = [("driver", &device.driver), ("compiler", &device.compiler)];
+        for (role, version) in versions.into_iter().filter(|(_, version)| !version.is_empty()) {
+            software.push(json!({
+                "softwareInfoId": format!("{machine}_sw_{}", software.len()),
+                "name": format!("{role} of {id}"),
+                "softwareType": "SYSTEM",
+                "version": escape_controls(version),
+                "computerSystem": host,
+            }));
         }
     }
-    if let Some(note) = text::no_gpu(report) {
-        run.add_log(tv::LogSeverity::Warning, &harmless(&note)).await?;
+    let mut under_test = json!({ "dutInfoId": machine });
+    for (key, list) in [("hardwareInfos", hardware), ("softwareInfos", software)] {
+        if !list.is_empty() {
+            under_test[key] = list.into();
+        }
     }
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    json!({ "testRunStart": {
+        "name": "gpuspec",
+        "version": escape_controls(&report.gpuspec),
+        "commandLine": arguments.join(" ".as_ref()).to_string_lossy(),
+        "parameters": { "seed": report.seed },
+        "dutInfo": under_test,
+    } })
+}
+
+fn end(report: &Report) -> Vec<Value> {
+    let mut artifacts = Vec::from_iter(text::no_gpu(report).map(|note| log("WARNING", &note)));
     let symptom = if report.complete { "gpuspec-untested" } else { "gpuspec-incomplete" };
-    for shortfall in report.shortfalls() {
-        run.add_error_msg(symptom, &harmless(&shortfall)).await?;
-    }
+    artifacts.extend(report.shortfalls().iter().map(|shortfall| error(symptom, shortfall)));
     // The standard allows a pass or a failure only in a run that is complete.
-    match report.exit() {
-        Exit::Success if report.results.is_empty() => {
-            run.end(tv::TestStatus::Skip, tv::TestResult::NotApplicable).await
-        }
-        Exit::Success => run.end(tv::TestStatus::Complete, tv::TestResult::Pass).await,
-        Exit::Failed => run.end(tv::TestStatus::Complete, tv::TestResult::Fail).await,
-        _ => run.end(tv::TestStatus::Error, tv::TestResult::NotApplicable).await,
-    }
-}
-
-fn describe(dut: &mut tv::DutInfo, device: &DeviceRecord) -> tv::DutHardwareInfo {
-    let (id, host) = (harmless(&device.id), harmless(&device.host));
-    for (role, version) in [("driver", &device.driver), ("compiler", &device.compiler)] {
-        if !version.is_empty() {
-            let software = tv::SoftwareInfo::builder(&format!("{role} of {id}")).version(&harmless(version));
-            dut.add_software_info(software.software_type(tv::SoftwareType::System).computer_system(&host).build());
-        }
-    }
-    let name = harmless(&device.name) + if device.is_software() { " (not a GPU)" } else { "" };
-    let hardware = tv::HardwareInfo::builder(&name).id(tv::Ident::Exact(id.clone())).location(&id);
-    dut.add_hardware_info(hardware.version(&harmless(&device.arch)).computer_system(&host).build())
-}
-
-async fn trial(
-    step: &tv::StartedTestStep,
-    result: &TrialResult,
-    device: &DeviceRecord,
-    hardware: &tv::DutHardwareInfo,
-) -> Result<tv::TestStatus, tv::OcptvError> {
-    let diagnosis_type = match result.status {
-        Status::Skipped => {
-            step.add_log(tv::LogSeverity::Info, &harmless_lines(&result.message)).await?;
-            return Ok(tv::TestStatus::Skip);
-        }
-        Status::NotRun => {
-            step.add_error_msg("gpuspec-not-run", &harmless_lines(&result.message)).await?;
-            return Ok(tv::TestStatus::Error);
-        }
-        Status::Passed => tv::DiagnosisType::Pass,
-        Status::Xfailed => tv::DiagnosisType::Unknown,
-        Status::Failed | Status::Xpassed | Status::Flaky => tv::DiagnosisType::Fail,
+    let (status, result) = match report.exit() {
+        Exit::Success if report.results.is_empty() => ("SKIP", "NOT_APPLICABLE"),
+        Exit::Success => ("COMPLETE", "PASS"),
+        Exit::Failed => ("COMPLETE", "FAIL"),
+        _ => ("ERROR", "NOT_APPLICABLE"),
     };
+    artifacts.push(json!({ "testRunEnd": { "status": status, "result": result } }));
+    artifacts
+}
+
+fn step(result: &TrialResult, device: &DeviceRecord) -> Vec<Value> {
+    let (body, status) = match result.status {
+        Status::Skipped => (vec![log("INFO", &result.message)], "SKIP"),
+        Status::NotRun => (vec![error("gpuspec-not-run", &result.message)], "ERROR"),
+        Status::Passed => (findings(result, device, "PASS"), "COMPLETE"),
+        Status::Xfailed => (findings(result, device, "UNKNOWN"), "COMPLETE"),
+        Status::Failed | Status::Xpassed | Status::Flaky => (findings(result, device, "FAIL"), "COMPLETE"),
+    };
+    let start = json!({ "testStepStart": { "name": escape_controls(&format!("{} ({})", result.name, device.id)) } });
+    [start].into_iter().chain(body).chain([json!({ "testStepEnd": { "status": status } })]).collect()
+}
+
+/// The artifacts of a trial that ran.
+fn findings(result: &TrialResult, device: &DeviceRecord, diagnosis_type: &str) -> Vec<Value> {
+    let hardware = escape_controls(&device.id);
+    let mut artifacts = Vec::new();
     if !result.output.is_empty() {
-        step.add_log(tv::LogSeverity::Info, &harmless_lines(&result.output)).await?;
+        artifacts.push(log("INFO", &result.output));
     }
     if !result.cached_kernels.is_empty() {
-        let note = format!("kernels from the cache: {}", result.cached_kernels.join(", "));
-        step.add_log(tv::LogSeverity::Info, &harmless(&note)).await?;
+        artifacts.push(log("INFO", &format!("kernels from the cache: {}", result.cached_kernels.join(", "))));
     }
-    step.add_measurement_detail(tv::Measurement::builder("duration", result.seconds).unit("s").build()).await?;
-    for measurement in result.benches.iter().flat_map(|bench| measurements(bench, hardware)) {
-        step.add_measurement_detail(measurement).await?;
-    }
-    let verdict = format!("gpuspec-{}", result.verdict_word());
-    let mut diagnosis = tv::Diagnosis::builder(&verdict, diagnosis_type);
+    artifacts.push(json!({ "measurement": { "name": "duration", "value": result.seconds, "unit": "s" } }));
+    artifacts.extend(result.benches.iter().flat_map(|bench| measurements(bench, &hardware)));
+
+    let mut diagnosis = json!({ "verdict": format!("gpuspec-{}", result.verdict_word()), "type": diagnosis_type });
     if !result.host_only {
-        diagnosis = diagnosis.hardware_info(hardware);
+        diagnosis["hardwareInfoId"] = hardware.into();
     }
     if result.status != Status::Passed {
-        diagnosis = diagnosis.message(&text::failure(result, device, false));
+        diagnosis["message"] = text::failure(result, device, false).into();
     }
     if let Some(place) = &result.place {
-        diagnosis = diagnosis.source(&harmless(&place.file), i32::try_from(place.line).unwrap_or(i32::MAX));
+        let line = i32::try_from(place.line).unwrap_or(i32::MAX);
+        diagnosis["sourceLocation"] = json!({ "file": escape_controls(&place.file), "line": line });
     }
-    step.add_diagnosis_detail(diagnosis.build()).await?;
-    Ok(tv::TestStatus::Complete)
+    artifacts.push(json!({ "diagnosis": diagnosis }));
+    artifacts
 }
 
-fn measurements(bench: &Bench, hardware: &tv::DutHardwareInfo) -> Vec<tv::Measurement> {
+fn measurements(bench: &Bench, hardware: &str) -> impl Iterator<Item = Value> {
     // The floor is on the first figure.
     let mut floor = bench.at_least;
-    let measurements = bench.figures().map(|(name, value, unit)| {
+    bench.figures().map(move |(name, value, unit)| {
         let name = format!("bench.{}.{name}", bench.line);
-        let measurement = tv::Measurement::builder(&name, value).unit(unit).hardware_info(hardware);
-        match floor.take() {
-            Some(floor) => {
-                measurement.add_validator(tv::Validator::builder(tv::ValidatorType::GreaterThanOrEqual, floor).build())
-            }
-            None => measurement,
+        let mut measurement = json!({ "name": name, "value": value, "unit": unit, "hardwareInfoId": hardware });
+        if let Some(floor) = floor.take() {
+            measurement["validators"] = json!([{ "type": "GREATER_THAN_OR_EQUAL", "value": floor }]);
         }
-        .build()
-    });
-    measurements.collect()
+        json!({ "measurement": measurement })
+    })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::destination::Destination;
 use super::model::Report;
-use super::text::harmless;
+use super::text::escape_controls;
 use super::{html, json, junit, ocp};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -37,7 +37,7 @@ impl Outputs {
     pub fn validate(&self) -> Result<(), String> {
         let outputs = self.chosen();
         for (index, output) in outputs.iter().enumerate() {
-            let (option, path) = (output.option, harmless(&output.path.display().to_string()));
+            let (option, path) = (output.option, escape_controls(&output.path.display().to_string()));
             let clash = outputs[..index].iter().find(|earlier| earlier.destination == output.destination);
             if let Some(earlier) = clash.filter(|_| output.path != Path::new("/dev/null")) {
                 return Err(format!("{} and {option} both write to `{path}`. Give each its own file", earlier.option));
@@ -104,7 +104,7 @@ impl Output<'_> {
                 Destination::Stdout => "standard output".to_owned(),
                 _ => self.path.display().to_string(),
             };
-            harmless(&format!("cannot write the {} report to {place}: {why}", self.option))
+            escape_controls(&format!("cannot write the {} report to {place}: {why}", self.option))
         })
     }
 }

@@ -10,11 +10,10 @@ use std::time::Duration;
 use gpuspec_backends::compile::{self, Cache};
 use gpuspec_backends::source::{CompileError, Compiled, Language, Source};
 
-use super::interrupt::is_interrupted;
-use super::session::{NotRun, last_words, wait};
-use crate::process::{POLL, Parent, Silence, Worker};
-use crate::report::model::Kind;
-use crate::suite::library;
+use super::device_worker::last_words;
+use crate::outcome::Kind;
+use crate::process::{Interrupted, NoReply, POLL, Parent, Reply, Supervisor, is_interrupted};
+use crate::spec::library;
 
 pub(crate) const ROLE: &str = "compiler";
 const CACHE_BYTES: u64 = 512 << 20;
@@ -52,7 +51,7 @@ struct State {
 pub(crate) struct Compilers {
     state: Arc<(Mutex<State>, Condvar)>,
     cache: Option<PathBuf>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Compilers {
@@ -61,7 +60,7 @@ impl Compilers {
         Compilers {
             state: Arc::default(),
             cache,
-            patience: timeout.map_or(COMPILE_TIME, |timeout| Duration::from_secs_f64(timeout).max(COMPILE_TIME)),
+            timeout: timeout.map_or(COMPILE_TIME, |timeout| Duration::from_secs_f64(timeout).max(COMPILE_TIME)),
         }
     }
 
@@ -85,7 +84,7 @@ impl Compilers {
         }
     }
 
-    pub fn get(&self, source: &Arc<Source>) -> Result<Compilation, NotRun> {
+    pub fn get(&self, source: &Arc<Source>) -> Result<Compilation, Interrupted> {
         if source.language == Language::Wgsl {
             return Ok(library::wgsl(source)
                 .map_or_else(Compilation::Refused, |kernel| Compilation::Done { kernel, is_cached: false }));
@@ -98,12 +97,12 @@ impl Compilers {
             }
             state = self.state.1.wait_timeout(state, POLL).unwrap_or_else(PoisonError::into_inner).0;
         }
-        Err(NotRun::interrupted())
+        Err(Interrupted)
     }
 
     /// Ends once it has been idle for a while, and its process with it.
     fn work(&self) {
-        let mut worker = None;
+        let mut supervisor = Supervisor::new(ROLE, &NO_OTHER_CACHE);
         loop {
             let waited =
                 self.state.1.wait_timeout_while(self.state(), Duration::from_secs(2), |state| state.waiting.is_empty());
@@ -113,38 +112,35 @@ impl Compilers {
                 return;
             };
             drop(state);
-            let Ok(compilation) = self.compile(&mut worker, &source) else { return };
+            let Ok(compilation) = self.compile(&mut supervisor, &source) else { return };
             self.state().asked.insert(source, Some(compilation));
             self.state.1.notify_all();
         }
     }
 
-    fn compile(&self, kept: &mut Option<Worker<Request, Answer>>, source: &Arc<Source>) -> Result<Compilation, NotRun> {
-        let mut worker = match kept.take().map_or_else(|| Worker::start(ROLE, &NO_OTHER_CACHE), Ok) {
-            Ok(worker) => worker,
-            Err(error) => {
-                return Ok(Compilation::Broke {
-                    kind: Kind::Crash,
-                    message: format!("cannot start a process for the compiler: {error}"),
-                    output: String::new(),
-                });
-            }
-        };
-        worker.send(&(source.clone(), self.cache.clone()));
-        let (answer, output) = (wait(&mut worker, self.patience)?, worker.take_output());
-        *kept = answer.is_ok().then_some(worker);
+    fn compile(
+        &self,
+        supervisor: &mut Supervisor<Request, Answer>,
+        source: &Arc<Source>,
+    ) -> Result<Compilation, Interrupted> {
+        let Reply { answer, output } = supervisor.ask(&(source.clone(), self.cache.clone()), self.timeout, Some)?;
         let target = &source.target;
         Ok(match answer {
             Ok(Ok((kernel, is_cached))) => Compilation::Done { kernel: Arc::new(kernel), is_cached },
             Ok(Err(error)) => Compilation::Refused(error),
-            Err(Silence::Died(how)) => Compilation::Broke {
+            Err(NoReply::NotStarted(error)) => Compilation::Broke {
+                kind: Kind::Crash,
+                message: format!("cannot start a process for the compiler: {error}"),
+                output,
+            },
+            Err(NoReply::Died(how)) => Compilation::Broke {
                 kind: Kind::Crash,
                 message: format!("the compiler crashed on it for {target} ({how}){}", last_words(&output)),
                 output,
             },
-            Err(Silence::Timeout) => Compilation::Broke {
+            Err(NoReply::Timeout) => Compilation::Broke {
                 kind: Kind::Timeout,
-                message: format!("the compiler was not done with it for {target} within {} s", self.patience.as_secs()),
+                message: format!("the compiler was not done with it for {target} within {} s", self.timeout.as_secs()),
                 output,
             },
         })

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind};
 
-use super::Options;
-use super::session::{Scout, Session};
-use crate::doctor;
+use super::device_worker::{DeviceWorker, WorkerLauncher};
+use super::{Advisor, Shared};
 
 const START_TIME: Duration = Duration::from_secs(60);
 /// A short `--timeout` is for checks: a driver needs longer than that to start.
@@ -43,14 +42,14 @@ impl FromStr for DeviceChoice {
 pub(crate) struct Opening {
     pub id: DeviceId,
     described: Receiver<DeviceInfo>,
-    thread: JoinHandle<Result<Session, String>>,
+    thread: JoinHandle<Result<DeviceWorker, String>>,
 }
 
 impl Opening {
-    fn start(id: DeviceId, mut scout: Scout) -> Opening {
+    fn start(id: DeviceId, mut launcher: WorkerLauncher) -> Opening {
         let (listener, described) = mpsc::channel();
-        scout.listener = Some(listener);
-        let open = move || Session::open(id, scout).map_err(|error| unusable(&id.to_string(), &error));
+        launcher.listener = Some(listener);
+        let open = move || DeviceWorker::open(id, launcher).map_err(|error| unusable(&id.to_string(), &error));
         Opening { id, described, thread: thread::spawn(open) }
     }
 
@@ -63,7 +62,7 @@ impl Opening {
         self.described.recv().ok()
     }
 
-    pub fn finish(self) -> Result<Session, String> {
+    pub fn finish(self) -> Result<DeviceWorker, String> {
         joined(self.thread)
     }
 }
@@ -82,20 +81,21 @@ pub(crate) fn enumerate() -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)
     enumerate_within(START_TIME)
 }
 
-fn enumerate_within(patience: Duration) -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)> {
-    let asking = Backend::ALL.map(|backend| thread::spawn(move || (backend, Scout::new(patience).enumerate(backend))));
+fn enumerate_within(timeout: Duration) -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)> {
+    let asking =
+        Backend::ALL.map(|backend| thread::spawn(move || (backend, WorkerLauncher::new(timeout).enumerate(backend))));
     asking.into_iter().map(joined).collect()
 }
 
 /// With the reason, for a backend of which no device can even be counted: its first stands for them all.
-fn every_id(patience: Duration) -> Vec<(DeviceId, Option<String>)> {
+fn every_id(timeout: Duration, advisor: Advisor) -> Vec<(DeviceId, Option<String>)> {
     let mut ids = Vec::new();
-    for (backend, devices) in enumerate_within(patience) {
+    for (backend, devices) in enumerate_within(timeout) {
         let id = |index| DeviceId { backend, index };
-        match present(backend, devices) {
+        match present(backend, devices, advisor) {
             Ok(devices) => ids.extend(devices.iter().map(|device| (device.id, None))),
             // One wedged device spoils its backend's list. Then one of the first two is sound, and knows how many there are.
-            Err(why) => match (0..2).find_map(|index| Scout::new(patience).open_once(id(index)).ok()) {
+            Err(why) => match (0..2).find_map(|index| WorkerLauncher::new(timeout).open_once(id(index)).ok()) {
                 Some((sound, _)) => ids.extend((0..sound.count).map(|index| (id(index), None))),
                 None => ids.push((id(0), Some(why))),
             },
@@ -105,28 +105,30 @@ fn every_id(patience: Duration) -> Vec<(DeviceId, Option<String>)> {
 }
 
 /// Starts the devices in the background, and gives the call that waits until it is known which they are.
-pub(crate) fn open_all(options: &Options) -> impl FnOnce() -> Result<Vec<Opening>, String> + use<> {
+pub(crate) fn open_all(shared: &Shared) -> impl FnOnce() -> Result<Vec<Opening>, String> + use<> {
+    let Shared { options, advisor, .. } = shared;
+    let advisor = *advisor;
     let choices = options.device.clone();
-    let patience = options.timeout.map_or(START_TIME, |timeout| Duration::from_secs_f64(timeout).max(LEAST_START_TIME));
+    let timeout = options.timeout.map_or(START_TIME, |timeout| Duration::from_secs_f64(timeout).max(LEAST_START_TIME));
     let thread = thread::spawn(move || {
         if choices.is_empty() {
-            return Ok(vec![first(patience, false)?]);
+            return Ok(vec![first(timeout, false, advisor)?]);
         }
         let mut openings: Vec<Opening> = Vec::new();
         for choice in choices {
             let ids = match choice {
                 DeviceChoice::One(id) => vec![(id, None)],
                 DeviceChoice::AnyGpu => {
-                    let gpu = first(patience, true)?;
+                    let gpu = first(timeout, true, advisor)?;
                     openings.extend(openings.iter().all(|known| known.id != gpu.id).then_some(gpu));
                     continue;
                 }
-                DeviceChoice::All => every_id(patience),
+                DeviceChoice::All => every_id(timeout, advisor),
             };
             for (id, trouble) in ids {
                 if openings.iter().all(|known| known.id != id) {
                     openings.push(match trouble {
-                        None => Opening::start(id, Scout::new(patience)),
+                        None => Opening::start(id, WorkerLauncher::new(timeout)),
                         Some(why) => Opening::failed(id, why),
                     });
                 }
@@ -138,26 +140,26 @@ pub(crate) fn open_all(options: &Options) -> impl FnOnce() -> Result<Vec<Opening
 }
 
 /// The worker that finds the device goes on to open it, which saves starting the driver twice.
-fn first(patience: Duration, must_be_hardware: bool) -> Result<Opening, String> {
-    let mut scout = Scout::new(patience);
+fn first(timeout: Duration, must_be_hardware: bool, advisor: Advisor) -> Result<Opening, String> {
+    let mut launcher = WorkerLauncher::new(timeout);
     for backend in Backend::ALL {
-        let devices = present(backend, scout.enumerate(backend))
+        let devices = present(backend, launcher.enumerate(backend), advisor)
             .map_err(|why| format!("{why}, and `--device` chooses another device"))?;
         if let Some(device) = devices.into_iter().find(|device| device.hardware || !must_be_hardware) {
-            return Ok(Opening::start(device.id, scout));
+            return Ok(Opening::start(device.id, launcher));
         }
     }
     Err("this machine has no GPU that gpuspec can use. `gpuspec doctor` finds out why".to_owned())
 }
 
 /// A backend may have no devices only where the machine has no GPU for it.
-fn present(backend: Backend, devices: Result<Vec<DeviceInfo>, DeviceError>) -> Result<Vec<DeviceInfo>, String> {
-    devices.or_else(|error| match doctor::vendor_of(backend).filter(|vendor| doctor::gpus_present().contains(vendor)) {
-        Some(vendor) => Err(format!(
-            "this machine has an {} GPU, but {}",
-            doctor::vendor_name(vendor),
-            unusable(backend.name(), &error)
-        )),
+fn present(
+    backend: Backend,
+    devices: Result<Vec<DeviceInfo>, DeviceError>,
+    advisor: Advisor,
+) -> Result<Vec<DeviceInfo>, String> {
+    devices.or_else(|error| match (advisor.expected_gpu)(backend) {
+        Some(vendor) => Err(format!("this machine has an {vendor} GPU, but {}", unusable(backend.name(), &error))),
         None if error.kind == ErrorKind::Missing => Ok(Vec::new()),
         None => Err(unusable(backend.name(), &error)),
     })

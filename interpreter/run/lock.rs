@@ -8,10 +8,8 @@ use std::{env, io, thread};
 
 use gpuspec_backends::DeviceInfo;
 
-use super::interrupt::is_interrupted;
-use super::session::NotRun;
-use crate::cli::console::tell;
-use crate::report::text::harmless;
+use crate::process::{Interrupted, is_interrupted};
+use crate::report::text::escape_controls;
 
 const RETRY: Duration = Duration::from_millis(2);
 /// A longer wait would look like a hang.
@@ -37,7 +35,7 @@ impl DeviceLock {
         };
         let folder = env::var_os("TMPDIR").filter(|folder| !folder.is_empty()).map_or("/tmp".into(), PathBuf::from);
         let [gate, device] = ["gate", "lock"].map(|role| folder.join(format!("gpuspec-{key}.{role}")));
-        let notice = harmless(&format!(
+        let notice = escape_controls(&format!(
             "waiting for {}: a benchmark or a large check needs it alone, and another check holds {}",
             info.id,
             device.display()
@@ -45,7 +43,8 @@ impl DeviceLock {
         Ok(DeviceLock { gate: open(&gate)?, device: open(&device)?, notice })
     }
 
-    pub fn hold(&self, alone: bool) -> Result<Held<'_>, NotRun> {
+    /// `tell` gets the reason for a wait that grows long.
+    pub fn hold(&self, alone: bool, tell: &dyn Fn(&str)) -> Result<Held<'_>, Interrupted> {
         let (began, mut notice) = (Instant::now(), Some(&self.notice));
         let mut pause = || {
             if let Some(notice) = notice.take_if(|_| began.elapsed() > SILENT_WAIT) {
@@ -66,10 +65,10 @@ fn open(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
-fn acquire(file: &File, alone: bool, mut pause: impl FnMut()) -> Result<Held<'_>, NotRun> {
+fn acquire(file: &File, alone: bool, mut pause: impl FnMut()) -> Result<Held<'_>, Interrupted> {
     loop {
         match if alone { file.try_lock() } else { file.try_lock_shared() } {
-            Err(TryLockError::WouldBlock) if is_interrupted() => return Err(NotRun::interrupted()),
+            Err(TryLockError::WouldBlock) if is_interrupted() => return Err(Interrupted),
             Err(TryLockError::WouldBlock) => pause(),
             // Where the file system has no locks, checks still run; only their timing may suffer.
             Ok(()) | Err(TryLockError::Error(_)) => return Ok(Held(file)),

@@ -1,18 +1,24 @@
-//! The runner: workers, deadlines and verdicts. It loads no driver.
+//! The runner: workers, deadlines and verdicts. It loads no driver, and prints nothing.
+//!
+//! It receives trials and the choice of devices. Each device gets a [`DeviceRunner`], which plans a trial, has its
+//! kernels compiled, sends it to the device's worker, and makes a verdict of the outcome. What happens is sent to the
+//! caller as [`Progress`].
 
-mod ahead;
+mod advisor;
+mod compile_verdict;
 pub(crate) mod compilers;
+mod device_runner;
+mod device_worker;
 mod devices;
-pub(crate) mod interrupt;
-mod lane;
+mod early_plans;
 mod lock;
 mod options;
 mod runner;
-mod session;
 mod verdict;
 
+pub(crate) use advisor::Advisor;
+pub(crate) use device_runner::{DeviceRunner, Shared};
 pub(crate) use devices::{DeviceChoice, enumerate, open_all};
-pub(crate) use lane::{Lane, Shared};
 pub(crate) use options::{CacheOptions, Options, PlanOptions};
 pub(crate) use runner::{Progress, empty_report, run};
 pub(crate) use verdict::Attempt;

@@ -5,19 +5,21 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::{Instant, SystemTime};
 
-use super::ahead::Ahead;
+use super::device_runner::{DeviceRunner, Shared, bare_record};
 use super::devices::Opening;
-use super::interrupt::is_interrupted;
-use super::lane::{Lane, Shared, bare_record};
-use super::session::NotRun;
-use crate::report::model::{DeviceRecord, FORMAT, Report, Shard, Status, TrialResult};
+use super::early_plans::EarlyPlans;
+use crate::process::{Interrupted, is_interrupted};
+use crate::report::model::{DeviceRecord, FORMAT, Report, Status, TrialResult};
 use crate::spec::Problem;
-use crate::suite::Trial;
+use crate::spec::Trial;
+use crate::suite::Shard;
 
 /// What happens in a run, as it happens.
 pub(crate) enum Progress<'a> {
     Opened(&'a DeviceRecord),
     Unusable(&'a str),
+    /// Why a check has been waiting for its device.
+    Waiting(&'a str),
     /// What only this device's plans have brought out. An error ends the run.
     Problems(&'a [Problem]),
     Finished(&'a TrialResult, &'a DeviceRecord),
@@ -26,6 +28,7 @@ pub(crate) enum Progress<'a> {
 enum Message {
     Opened(DeviceRecord),
     Unusable(String),
+    Waiting(String),
     Problems(Vec<Problem>),
     Finished(Box<TrialResult>),
 }
@@ -56,7 +59,7 @@ pub(crate) fn run(
         for (index, opening) in openings.into_iter().enumerate() {
             let (sender, stopped) = (sender.clone(), &stopped);
             let work = move || {
-                drive(opening, trials, shared, fail_fast, stopped, |message| drop(sender.send((index, message))))
+                drive(opening, trials, shared, fail_fast, stopped, move |message| drop(sender.send((index, message))))
             };
             thread::Builder::new()
                 .stack_size(crate::STACK_BYTES)
@@ -71,6 +74,7 @@ pub(crate) fn run(
                     watch(Progress::Opened(&report.devices[index]))
                 }
                 Message::Unusable(why) => watch(Progress::Unusable(unusable[index].insert(why))),
+                Message::Waiting(why) => watch(Progress::Waiting(&why)),
                 Message::Problems(problems) => watch(Progress::Problems(&problems)),
                 Message::Finished(result) => {
                     let flow = watch(Progress::Finished(&result, &report.devices[index]));
@@ -84,7 +88,7 @@ pub(crate) fn run(
         }
     });
     for ((finished, device), unusable) in results.into_iter().zip(&report.devices).zip(unusable) {
-        let message = unusable.or(stopped.get().cloned()).unwrap_or(NotRun::interrupted().0);
+        let message = unusable.or(stopped.get().cloned()).unwrap_or(Interrupted.to_string());
         let left = trials[finished.len()..].iter().map(|trial| TrialResult {
             name: trial.name.clone(),
             device: device.id.clone(),
@@ -104,28 +108,31 @@ fn drive(
     shared: &Arc<Shared>,
     fail_fast: bool,
     stopped: &OnceLock<String>,
-    send: impl Fn(Message),
+    send: impl Fn(Message) + Clone + Send + 'static,
 ) {
-    let early = opening.description().map(|device| Ahead::of(device, trials, shared));
-    let mut lane = match opening.finish() {
-        Ok(session) => Lane::new(session, shared.clone()),
+    let early = opening.description().map(|device| EarlyPlans::of(device, trials, shared));
+    let mut runner = match opening.finish() {
+        Ok(worker) => {
+            let send = send.clone();
+            DeviceRunner::new(worker, shared.clone(), move |why| send(Message::Waiting(why.to_owned())))
+        }
         Err(_) if is_interrupted() => return,
         Err(why) => return send(Message::Unusable(why)),
     };
     // A device that needed a second start may have changed its description.
-    let early = early.filter(|early| early.planner.device == lane.planner.device);
-    let Ahead { planner, plans, errors } =
-        early.unwrap_or_else(|| Ahead::of(lane.planner.device.clone(), trials, shared));
-    lane.planner = planner;
+    let early = early.filter(|early| early.planner.device == runner.planner.device);
+    let EarlyPlans { planner, plans, errors } =
+        early.unwrap_or_else(|| EarlyPlans::of(runner.planner.device.clone(), trials, shared));
+    runner.planner = planner;
     if !errors.is_empty() {
         stopped.get_or_init(|| "a spec has an error".to_owned());
         return send(Message::Problems(errors));
     }
-    send(Message::Opened(lane.record.clone()));
+    send(Message::Opened(runner.record.clone()));
     let mut plans = plans.into_iter();
     for trial in trials.iter().take_while(|_| stopped.get().is_none() && !is_interrupted()) {
-        let planned = plans.next().unwrap_or_else(|| lane.plan(trial));
-        let result = lane.run(trial, &planned);
+        let planned = plans.next().unwrap_or_else(|| runner.plan(trial));
+        let result = runner.run(trial, &planned);
         if fail_fast && result.status.is_failure() {
             stopped.get_or_init(|| "--fail-fast stopped the run".to_owned());
         }

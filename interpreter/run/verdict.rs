@@ -1,9 +1,10 @@
 //! From what happened to what it means: `fails=`, `xfail` and retries, as pure functions.
 
-use crate::execute::protocol::{Failure, Outcome};
+use crate::outcome::Kind;
+use crate::outcome::{Failure, Outcome};
 use crate::plan::Xfail;
 use crate::plan::model::Step;
-use crate::report::model::{Kind, Place, Status, TrialResult};
+use crate::report::model::{Place, Status, TrialResult};
 use crate::spec::Span;
 
 /// One run of a plan.

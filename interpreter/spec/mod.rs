@@ -2,6 +2,7 @@
 
 mod convert;
 mod grammar;
+pub(crate) mod library;
 mod lines;
 mod load;
 pub(crate) mod npy;
@@ -12,6 +13,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod trial;
 mod words;
 
 pub(crate) use lines::Lines;
@@ -20,4 +22,5 @@ pub(crate) use problem::{Problem, Severity, nearest};
 pub(crate) use render::render;
 pub(crate) use source::{EMBEDDED, Location, SourceFile, Span};
 pub(crate) use tree::{Entry, Literal, Node, Property};
+pub(crate) use trial::{Axis, Row, SpecFile, Trial};
 pub(crate) use words::{UNITS, continues_name, is_name};

@@ -1,6 +1,7 @@
 //! NumPy's .npy files.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use gpuspec_backends::Elem;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
@@ -17,7 +18,7 @@ pub(crate) struct Array {
     /// Empty for a scalar.
     pub shape: Vec<u64>,
     /// Little-endian, row by row.
-    pub bytes: Vec<u8>,
+    pub bytes: Arc<Vec<u8>>,
 }
 
 /// An error names the file, the cause and the fix.
@@ -55,7 +56,7 @@ pub(super) fn decode(mut file: impl Read) -> Result<Array, String> {
         _ if elem == Elem::Bool && bytes.iter().any(|byte| *byte > 1) => {
             Err("holds a bool that is neither 0 nor 1: save `a.view('uint8')`".into())
         }
-        _ => Ok(Array { elem, shape, bytes }),
+        _ => Ok(Array { elem, shape, bytes: Arc::new(bytes) }),
     }
 }
 

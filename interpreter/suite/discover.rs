@@ -7,7 +7,7 @@ use include_dir::{Dir, DirEntry};
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use crate::spec::{self, EMBEDDED, Location, Node, Problem};
+use crate::spec::{self, EMBEDDED, Location, Problem, SpecFile};
 
 /// A spec file that has not been read yet.
 pub(crate) struct Origin {
@@ -16,15 +16,6 @@ pub(crate) struct Origin {
     pub prefix: String,
     /// The path on the command line that leads to it; none for the suites that the binary carries.
     pub root: Option<PathBuf>,
-}
-
-pub(crate) struct SpecFile {
-    /// Its place among the files of the run.
-    pub id: usize,
-    pub location: Location,
-    pub prefix: String,
-    pub root: Option<PathBuf>,
-    pub nodes: Vec<Node>,
 }
 
 /// With no paths, the suites that the binary carries. The order is the same on every machine.

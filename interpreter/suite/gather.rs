@@ -2,25 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Origin, Selection, SpecFile, Trial};
-use crate::plan::{self, Settings, Validation};
-use crate::report::model::Shard;
-use crate::spec::{Node, Problem, Severity};
+use super::{Origin, Selection, Shard};
+use crate::plan::{self, Settings};
+use crate::spec::{Node, Problem, SpecFile, Trial};
 
 pub(crate) struct Suite {
     pub all: Vec<Trial>,
     pub chosen: Vec<Trial>,
     pub shard: Option<Shard>,
     /// The errors of files that could not be read; the other files' trials are there all the same.
-    unread: Vec<Problem>,
-}
-
-/// How far validation goes by imagined devices.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Doubt {
-    /// A real device's plan follows, and decides what is only likely.
-    LeaveToDevice,
-    Refuse,
+    pub unread: Vec<Problem>,
 }
 
 impl Suite {
@@ -55,17 +46,6 @@ impl Suite {
             });
         let problems: Vec<Problem> = unknown.collect();
         if problems.is_empty() { Ok(self) } else { Err(problems) }
-    }
-
-    /// Gives the warnings, or all problems if any is an error.
-    pub fn validate(&self, settings: &Arc<Settings>, strict: bool, doubt: Doubt) -> Result<Vec<Problem>, Vec<Problem>> {
-        let Validation { errors, likely_errors, warnings } = plan::validate(&self.chosen, settings);
-        let likely = likely_errors.into_iter().filter(|_| doubt == Doubt::Refuse);
-        let warnings = warnings
-            .into_iter()
-            .map(|warning| if strict { Problem { severity: Severity::Error, ..warning } } else { warning });
-        let problems: Vec<Problem> = self.unread.iter().cloned().chain(errors).chain(likely).chain(warnings).collect();
-        if problems.iter().any(|problem| problem.severity == Severity::Error) { Err(problems) } else { Ok(problems) }
     }
 
     /// For a command that plans nothing.

@@ -2,19 +2,13 @@
 
 mod discover;
 mod gather;
-pub(crate) mod library;
-#[cfg(test)]
-mod sample;
 mod select;
 #[cfg(test)]
 mod tests;
 mod trials;
 
 use discover::load;
-pub(crate) use discover::{Origin, SpecFile, find};
-pub(crate) use gather::{Doubt, Suite};
-#[cfg(test)]
-pub(crate) use sample::Sample;
-pub(crate) use select::Selection;
-pub(crate) use trials::Trial;
+pub(crate) use discover::{Origin, find};
+pub(crate) use gather::Suite;
+pub(crate) use select::{Selection, Shard};
 use trials::expand;

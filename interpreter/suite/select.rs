@@ -2,8 +2,20 @@
 
 use std::str::FromStr;
 
-use super::Trial;
-use crate::report::model::Shard;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::spec::Trial;
+
+/// The part of a selection that one run took.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Shard {
+    /// From 1.
+    pub index: u32,
+    pub count: u32,
+    /// A hash of the trial names of all shards together: shards belong together only where it agrees.
+    pub selection: String,
+}
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Choosing trials")]

@@ -1,4 +1,5 @@
-use super::{Sample, Selection};
+use super::Selection;
+use crate::sample::Sample;
 
 fn names(sample: &Sample, paths: &[&str], selection: &Selection) -> Vec<String> {
     sample.gather(paths, selection).unwrap().chosen.into_iter().map(|trial| trial.name).collect()

@@ -3,57 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::SpecFile;
 use crate::plan::{self, Settings};
-use crate::spec::{Entry, Literal, Node, Problem};
+use crate::spec::{Axis, Entry, Literal, Node, Problem, Row, SpecFile, Trial};
 
 const MOST_TRIALS: usize = 100_000;
-
-#[derive(Clone)]
-pub(crate) struct Trial {
-    pub name: String,
-    pub file: Arc<SpecFile>,
-    pub check: Arc<Node>,
-    pub tags: Arc<[String]>,
-    axes: Arc<[Axis]>,
-    /// Which combination of the axes' rows it is; the last axis runs fastest.
-    combination: usize,
-}
-
-/// One `each` or `cases`.
-struct Axis {
-    /// Where its node starts in the file.
-    start: usize,
-    rows: Vec<Row>,
-}
-
-struct Row {
-    label: String,
-    values: Vec<(String, Entry)>,
-}
-
-impl Trial {
-    /// The check's name and the parameters, without the file's.
-    pub fn own_name(&self) -> &str {
-        &self.name[self.file.prefix.len() + 2..]
-    }
-
-    fn rows(&self) -> impl Iterator<Item = (&Axis, &Row)> {
-        let mut stride: usize = self.axes.iter().map(|axis| axis.rows.len()).product();
-        self.axes.iter().map(move |axis| {
-            stride /= axis.rows.len();
-            (axis, &axis.rows[self.combination / stride % axis.rows.len()])
-        })
-    }
-
-    /// The names that this `each` or `cases` gives a value in this trial.
-    pub fn parameters_of(&self, node: &Node) -> impl Iterator<Item = (&str, &Entry)> {
-        let start = node.span.range.start;
-        self.rows()
-            .filter(move |(axis, _)| axis.start == start)
-            .flat_map(|(_, row)| row.values.iter().map(|(name, entry)| (&name[..], entry)))
-    }
-}
 
 /// All trials of the files, in order. They are counted before any is made, so that too many are refused at once.
 pub(crate) fn expand(files: &[Arc<SpecFile>], settings: &Settings) -> Result<Vec<Trial>, Vec<Problem>> {

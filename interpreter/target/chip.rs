@@ -6,34 +6,34 @@ use super::Fact;
 use crate::spec::Span;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sort {
+pub(super) enum FieldType {
     Bool,
     Count,
     Text,
     OneOf(&'static [&'static str]),
 }
 
-pub(super) const FIELDS: [(&str, Sort); 16] = [
-    ("vendor", Sort::OneOf(&["amd", "nvidia"])),
-    ("family", Sort::Text),
-    ("products", Sort::Text),
-    ("integrated", Sort::Bool),
-    ("revisions", Sort::Count),
-    ("default_wave", Sort::Count),
-    ("max_block", Sort::Count),
-    ("default_shared", Sort::Count),
-    ("max_shared", Sort::Count),
-    ("wait_counters", Sort::OneOf(&["combined", "split"])),
-    ("max_vmcnt", Sort::Count),
-    ("max_lgkmcnt", Sort::Count),
-    ("fp4_instruction", Sort::Text),
-    ("min_ptx", Sort::Text),
-    ("first_cuda", Sort::Text),
-    ("dropped_in_cuda", Sort::Text),
+pub(super) const FIELDS: [(&str, FieldType); 16] = [
+    ("vendor", FieldType::OneOf(&["amd", "nvidia"])),
+    ("family", FieldType::Text),
+    ("products", FieldType::Text),
+    ("integrated", FieldType::Bool),
+    ("revisions", FieldType::Count),
+    ("default_wave", FieldType::Count),
+    ("max_block", FieldType::Count),
+    ("default_shared", FieldType::Count),
+    ("max_shared", FieldType::Count),
+    ("wait_counters", FieldType::OneOf(&["combined", "split"])),
+    ("max_vmcnt", FieldType::Count),
+    ("max_lgkmcnt", FieldType::Count),
+    ("fp4_instruction", FieldType::Text),
+    ("min_ptx", FieldType::Text),
+    ("first_cuda", FieldType::Text),
+    ("dropped_in_cuda", FieldType::Text),
 ];
 
-pub(super) const TIMINGS: [(&str, Sort); 3] =
-    [("wait_count", Sort::Count), ("wait_queue", Sort::Text), ("latency", Sort::Count)];
+pub(super) const TIMINGS: [(&str, FieldType); 3] =
+    [("wait_count", FieldType::Count), ("wait_queue", FieldType::Text), ("latency", FieldType::Count)];
 
 /// The built-in words that name no instruction.
 pub(super) const CAPABILITIES: [&str; 19] = [

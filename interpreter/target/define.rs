@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::chip::{CAPABILITIES, Chip, FIELDS, Sort, TIMINGS};
+use super::chip::{CAPABILITIES, Chip, FIELDS, FieldType, TIMINGS};
 use super::id::{Id, vendor_of};
 use super::{Fact, Table};
-use crate::expr::parse::parse;
-use crate::expr::syntax::Kind;
 use crate::spec::{Entry, Literal, Node, Problem, is_name};
+use crate::syntax::{ExprKind, parse};
 
 pub(super) fn chip(table: &Table, node: &Node) -> Result<Chip, Problem> {
     let name = node.args[0].text();
@@ -155,18 +154,20 @@ pub(super) fn is_field(word: &str) -> bool {
     FIELDS.iter().any(|(field, _)| *field == word)
 }
 
-fn fact(entry: &Entry, field: &str, sort: Sort) -> Result<Fact, Problem> {
+fn fact(entry: &Entry, field: &str, sort: FieldType) -> Result<Fact, Problem> {
     let wanted = match (sort, &entry.value) {
-        (Sort::Bool, Literal::Bool(value)) => return Ok(Fact::Bool(*value)),
-        (Sort::Count, Literal::Integer(value @ 0..)) => return Ok(Fact::Integer(*value)),
-        (Sort::Count, Literal::Text(text)) if let Ok(Kind::Integer(value)) = parse(text).map(|expr| expr.kind) => {
+        (FieldType::Bool, Literal::Bool(value)) => return Ok(Fact::Bool(*value)),
+        (FieldType::Count, Literal::Integer(value @ 0..)) => return Ok(Fact::Integer(*value)),
+        (FieldType::Count, Literal::Text(text))
+            if let Ok(ExprKind::Integer(value)) = parse(text).map(|expr| expr.kind) =>
+        {
             return Ok(Fact::Integer(value));
         }
-        (Sort::Text, _) => return Ok(Fact::Text(entry.text().into())),
-        (Sort::OneOf(words), _) if words.contains(&entry.text()) => return Ok(Fact::Text(entry.text().into())),
-        (Sort::Bool, _) => "`#true` or `#false`".into(),
-        (Sort::Count, _) => "a whole number that is not negative, as `63` or \"64 KiB\"".into(),
-        (Sort::OneOf(words), _) => words.join(" or "),
+        (FieldType::Text, _) => return Ok(Fact::Text(entry.text().into())),
+        (FieldType::OneOf(words), _) if words.contains(&entry.text()) => return Ok(Fact::Text(entry.text().into())),
+        (FieldType::Bool, _) => "`#true` or `#false`".into(),
+        (FieldType::Count, _) => "a whole number that is not negative, as `63` or \"64 KiB\"".into(),
+        (FieldType::OneOf(words), _) => words.join(" or "),
     };
     Err(Problem::at(&entry.span, format!("`{field}` cannot be this")).help(format!("write {wanted}")))
 }

@@ -6,8 +6,8 @@ mod entry;
 mod fact;
 mod guard;
 mod id;
-mod imagine;
 mod listing;
+mod synthetic;
 mod table;
 #[cfg(test)]
 mod tests;

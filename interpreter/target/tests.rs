@@ -131,19 +131,19 @@ fn guards_follow_the_device() {
         ("wgpu", "wgpu vulkan", "metal gfx* sm_50+ fp8 cdna xnack ieee"),
         ("cpu", "cpu ieee", "gpu wave32 wave64 subgroups atomic_add"),
     ] {
-        let device = table.imagine(name).unwrap();
+        let device = table.synthetic_device(name).unwrap();
         for (words, answer) in [(holds, true), (fails, false)] {
             words.split(' ').for_each(|word| assert_eq!(table.guard(word, &device), Known(answer), "{word} on {name}"));
         }
     }
-    let new = table.imagine("gfx1300").unwrap();
+    let new = table.synthetic_device("gfx1300").unwrap();
     let answers = ["gfx1300", "gfx13*", "gfx940", "sm_95+"].map(|word| table.guard(word, &new));
     assert_eq!(answers, [true, true, false, false].map(NewTarget));
     for word in ["gfx94", "gfx9422", "gfx942x", "sm90", "sm_9", "cdna9", "exp", "gfx1030:xnack+", "gfx90a:xnak+"] {
         assert_eq!(table.guard(word, &new), NoSuchWord, "{word}");
     }
     for (word, name) in [("fp8", "gfx1300"), ("rdna", "gfx1300"), ("gfx1250rev0", "gfx1250"), ("clusters", "gfx1250")] {
-        assert!(matches!(table.guard(word, &table.imagine(name).unwrap()), Undecided(_)), "{word} on {name}");
+        assert!(matches!(table.guard(word, &table.synthetic_device(name).unwrap()), Undecided(_)), "{word} on {name}");
     }
 }
 
@@ -152,22 +152,22 @@ fn every_guard_word_has_a_witness() {
     let table = Table::builtin();
     let patterns = ["gfx94*", "gfx13*", "gfx9*:xnack+", "gfx90a:xnack-", "gfx1250rev1", "sm_95+", "sm_90a"];
     for word in table.guard_words().iter().map(String::as_str).chain(patterns) {
-        let witnesses = table.witnesses(word);
+        let sample_devices = table.sample_devices(word);
         assert!(
-            matches!(&*witnesses, [it] if matches!(table.guard(word, it), Known(true) | NewTarget(true))),
+            matches!(&*sample_devices, [it] if matches!(table.guard(word, it), Known(true) | NewTarget(true))),
             "{word}"
         );
     }
-    assert_eq!(table.witnesses("nonsense"), []);
-    assert!(table.imagine("nonsense").is_err());
+    assert_eq!(table.sample_devices("nonsense"), []);
+    assert!(table.synthetic_device("nonsense").is_err());
 }
 
 #[test]
 fn an_imagined_chip_skips_what_the_real_one_would() {
     let table = Table::builtin();
-    let skips = ["gfx942", "gfx950", "sm_90"].map(|name| table.imagine(name).unwrap().no_kernels.is_some());
+    let skips = ["gfx942", "gfx950", "sm_90"].map(|name| table.synthetic_device(name).unwrap().no_kernels.is_some());
     assert_eq!(skips, [false, true, false]);
-    assert_eq!(table.witnesses("gfx950")[0].no_kernels, None);
+    assert_eq!(table.sample_devices("gfx950")[0].no_kernels, None);
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn a_spec_adds_chips_and_words() {
     assert_eq!(["v_new_op", "wave64", "wmma", "fp8"].map(|word| new.has(word).unwrap()), [true, false, true, false]);
     assert_eq!(table.get("gfx1201").unwrap().has("v_new_op"), Ok(false));
     assert!(new.field("products").is_err() && Table::builtin().get("gfx1201").unwrap().has("v_new_op").is_err());
-    let device = table.imagine("gfx1300").unwrap();
+    let device = table.synthetic_device("gfx1300").unwrap();
     assert_eq!(device.max_shared, 128 << 10);
     assert_eq!(["gfx1300", "rdna4", "v_new_op"].map(|word| table.guard(word, &device)), [true; 3].map(Known));
 }

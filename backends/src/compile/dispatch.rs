@@ -1,6 +1,6 @@
 //! Chooses the compiler.
 
-use super::cpp::{Job, Rtc};
+use super::cpp::{Build, Rtc};
 use super::wgsl;
 use crate::source::{CompileError, Compiled, Language, Source};
 
@@ -8,7 +8,7 @@ use crate::source::{CompileError, Compiled, Language, Source};
 pub fn compile(source: &Source) -> Result<Compiled, CompileError> {
     match source.language {
         Language::Wgsl => wgsl::compile(source),
-        Language::Cuda | Language::Hip => Job::new(source)?.compile(),
+        Language::Cuda | Language::Hip => Build::new(source)?.compile(),
     }
 }
 

@@ -8,11 +8,11 @@ use cubecl_cuda::{CudaDevice, CudaRuntime};
 use cudarc::driver::sys::CUdevice_attribute::{self, *};
 
 use super::native::{Address, Api, COMPUTES, Flavour, NativeDriver, Status, failure, usable_memory};
-use super::text::{first_version, from_c_array};
 use crate::compile::Rtc;
 use crate::gpu::GpuDevice;
 use crate::libraries::{Library, LoadError, Loaded, load};
 use crate::source::Language;
+use crate::text::{first_version, from_c_array};
 use crate::{Backend, Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
 
 pub(crate) fn enumerate(wanted: impl Fn(&u32) -> bool) -> Result<Vec<DeviceInfo>, DeviceError> {

@@ -10,11 +10,11 @@ use cubecl_hip::{AmdDevice, HipRuntime};
 use cubecl_hip_sys::hipDeviceProp_tR0600 as Properties;
 
 use super::native::{Address, Api, COMPUTES, Flavour, NativeDriver, Status, failure, usable_memory};
-use super::text::{from_c_array, one_line};
 use crate::compile::Rtc;
 use crate::gpu::GpuDevice;
 use crate::libraries::{Library, LoadError, Loaded, load};
 use crate::source::Language;
+use crate::text::{from_c_array, one_line};
 use crate::{Backend, Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
 
 pub(crate) fn enumerate(wanted: impl Fn(&u32) -> bool) -> Result<Vec<DeviceInfo>, DeviceError> {

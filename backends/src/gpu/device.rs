@@ -6,7 +6,7 @@ use cubecl::client::ComputeClient;
 use super::cube::{Cube, Resource};
 use super::engine::{Engine, is_fatal};
 use super::panics::contain;
-use crate::drivers::{Driver, Gemm};
+use super::{Driver, Gemm};
 use crate::formula::Compute;
 use crate::process::flush_c_streams;
 use crate::source::{Argument, Launch};
@@ -84,7 +84,7 @@ impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
         same_length(to, bytes.len() as u64)?;
         self.run(|engine| {
             let (driver, memory) = engine.driver_side()?;
-            if to.bytes == 0 { Ok(()) } else { driver.write(memory.span(to)?, bytes, stream) }
+            if to.bytes == 0 { Ok(()) } else { driver.write(memory.slice(to)?, bytes, stream) }
         })
     }
 
@@ -92,14 +92,14 @@ impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
         same_length(from, bytes.len() as u64)?;
         self.run(|engine| {
             let (driver, memory) = engine.driver_side()?;
-            if from.bytes == 0 { driver.wait(None) } else { driver.read(memory.span(from)?, bytes) }
+            if from.bytes == 0 { driver.wait(None) } else { driver.read(memory.slice(from)?, bytes) }
         })
     }
 
     fn memset(&mut self, to: Region, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError> {
         self.run(|engine| {
             let (driver, memory) = engine.driver_side()?;
-            if to.bytes == 0 { Ok(()) } else { driver.memset(memory.span(to)?, byte, stream) }
+            if to.bytes == 0 { Ok(()) } else { driver.memset(memory.slice(to)?, byte, stream) }
         })
     }
 
@@ -107,7 +107,7 @@ impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
         same_length(to, from.bytes)?;
         self.run(|engine| {
             let (driver, memory) = engine.driver_side()?;
-            if to.bytes == 0 { Ok(()) } else { driver.copy(memory.span(from)?, memory.span(to)?, stream) }
+            if to.bytes == 0 { Ok(()) } else { driver.copy(memory.slice(from)?, memory.slice(to)?, stream) }
         })
     }
 
@@ -140,7 +140,7 @@ impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
             (Builtin::BlasMatmul, [a, b, out]) => {
                 let (driver, memory) = engine.driver_side()?;
                 let (elem, m, k, n) = (out.elem, a.shape[0], a.shape[1], b.shape[1]);
-                let (a, b, out) = (memory.span(a.region())?, memory.span(b.region())?, memory.span(out.region())?);
+                let (a, b, out) = (memory.slice(a.region())?, memory.slice(b.region())?, memory.slice(out.region())?);
                 driver.gemm(Gemm { elem, m, k, n, a, b, out })
             }
             _ => {
@@ -157,8 +157,8 @@ impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
             for argument in launch.arguments {
                 if let Argument::Buffer { tensor, slack } = argument {
                     let region = tensor.region();
-                    memory.span(Region { bytes: region.bytes.saturating_add(*slack), ..region })?;
-                    buffers.push(memory.span(region)?);
+                    memory.slice(Region { bytes: region.bytes.saturating_add(*slack), ..region })?;
+                    buffers.push(memory.slice(region)?);
                 }
             }
             driver.launch(launch, &buffers)

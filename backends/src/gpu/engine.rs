@@ -3,9 +3,9 @@
 use cubecl::Runtime;
 use cubecl::server::Handle;
 
+use super::Driver;
 use super::cube::Cube;
 use super::memory::{Block, Memory, capacity_for};
-use crate::drivers::Driver;
 use crate::kernels::Kernels;
 use crate::process::flush_c_streams;
 use crate::{Allocation, DeviceError, DeviceInfo, ErrorKind, Stream, Tensor};

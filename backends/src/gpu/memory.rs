@@ -2,7 +2,7 @@
 
 use cubecl::server::Handle;
 
-use crate::drivers::Span;
+use super::Slice;
 use crate::{Allocation, DeviceError, ErrorKind, Region, Tensor};
 
 const SMALLEST_BLOCK: u64 = 4 << 10;
@@ -62,8 +62,8 @@ impl<B> Memory<B> {
     }
 
     /// The drivers trust their spans, so each is checked here.
-    pub fn span(&self, region: Region) -> Result<Span<'_, B>, DeviceError> {
-        Ok(Span { buffer: &self.block(region)?.buffer, offset: region.offset, bytes: region.bytes })
+    pub fn slice(&self, region: Region) -> Result<Slice<'_, B>, DeviceError> {
+        Ok(Slice { buffer: &self.block(region)?.buffer, offset: region.offset, bytes: region.bytes })
     }
 
     pub fn handles(&self, tensors: &[Tensor]) -> Result<Vec<Handle>, DeviceError> {

@@ -2,10 +2,12 @@
 
 mod cube;
 mod device;
+mod driver;
 mod engine;
 mod memory;
 mod panics;
 
 pub(crate) use cube::translate;
 pub(crate) use device::GpuDevice;
+pub(crate) use driver::{Driver, Gemm, Slice};
 pub(crate) use panics::contain;

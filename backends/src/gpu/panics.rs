@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::{Mutex, Once, PoisonError};
 
-use crate::drivers::one_line;
+use crate::text::one_line;
 use crate::{DeviceError, ErrorKind};
 
 /// The first panic that has not been reported: later ones follow from it.

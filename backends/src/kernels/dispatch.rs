@@ -3,8 +3,8 @@
 use cubecl::prelude::{ComputeClient, Runtime};
 use cubecl::server::Handle;
 
+use super::call::{KernelCall, KernelLimits, too_many_rounds};
 use super::formula::{self, COUNT_SLOTS, FAULT_SLOTS, NO_FAULT, Sink};
-use super::job::{Job, Target, too_many_rounds};
 use crate::formula::Compute;
 use crate::gpu::translate;
 use crate::undefined::Undefined;
@@ -13,14 +13,14 @@ use crate::{Builtin, DeviceError, DeviceInfo, ErrorKind, Geometry, Tensor};
 /// Each `handles` holds the whole allocation of each tensor, in the tensors' order.
 pub(crate) struct Kernels<R: Runtime> {
     client: ComputeClient<R>,
-    target: Target,
+    limits: KernelLimits,
     /// For each kind of fault, the first position at which a formula met it. Made when a formula first needs it.
     faults: Option<Handle>,
 }
 
 impl<R: Runtime> Kernels<R> {
     pub(crate) fn new(client: ComputeClient<R>, info: &DeviceInfo) -> Self {
-        Kernels { client, target: Target::of(info), faults: None }
+        Kernels { client, limits: KernelLimits::of(info), faults: None }
     }
 
     pub(crate) fn compute(&mut self, compute: &Compute<'_>, handles: &[Handle]) -> Result<(), DeviceError> {
@@ -46,7 +46,7 @@ impl<R: Runtime> Kernels<R> {
         handles: &[Handle],
         geometry: Geometry,
     ) -> Result<(), DeviceError> {
-        super::builtin::run(Job::new(&self.client, self.target, tensors, handles, geometry)?, kernel)
+        super::builtin::run(KernelCall::new(&self.client, self.limits, tensors, handles, geometry)?, kernel)
     }
 
     /// Fails if a formula did something undefined since the last call. Free unless one that can has run.
@@ -62,9 +62,9 @@ impl<R: Runtime> Kernels<R> {
     }
 
     fn run_formula(&mut self, compute: &Compute<'_>, handles: &[Handle], sink: Sink<'_>) -> Result<(), DeviceError> {
-        let job = Job::new(&self.client, self.target, compute.tensors, handles, compute.geometry)?;
+        let call = KernelCall::new(&self.client, self.limits, compute.tensors, handles, compute.geometry)?;
         let clean = || self.client.create_from_slice(bytemuck::cast_slice(&[NO_FAULT; FAULT_SLOTS]));
-        formula::run(job, compute, sink, || self.faults.get_or_insert_with(clean).clone())
+        formula::run(call, compute, sink, || self.faults.get_or_insert_with(clean).clone())
     }
 
     fn read<T: bytemuck::Pod>(&self, handle: Handle) -> Result<Vec<T>, DeviceError> {

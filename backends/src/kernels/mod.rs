@@ -1,9 +1,9 @@
 //! Formulas and built-in kernels on any CubeCL runtime.
 
 mod builtin;
+mod call;
 mod dispatch;
 mod formula;
-mod job;
 mod types;
 
 pub(crate) use dispatch::Kernels;

@@ -96,6 +96,11 @@ impl Loaded {
         symbol.map(|symbol| *symbol).map_err(|_| format!("{} has no function {name}", self.path.display()))
     }
 
+    /// What follows `.so.` in the file's name.
+    pub fn version_in_name(&self) -> Option<String> {
+        Some(self.path.file_name()?.to_str()?.split_once(".so.")?.1.to_owned())
+    }
+
     pub fn exports(&self, name: &str) -> bool {
         address_of(&self.library, name).is_some()
     }

@@ -2,7 +2,8 @@
 
 use gpuspec_backends::Elem::*;
 use gpuspec_backends::compile::compile;
-use gpuspec_backends::libraries::{Library, probe};
+use gpuspec_backends::libraries::Library;
+use gpuspec_backends::probe;
 use gpuspec_backends::source::Param::{Buffer, Scalar};
 use gpuspec_backends::source::{CompileError, Define, Language, Source};
 

@@ -7,7 +7,7 @@ use super::case::symptom;
 use super::chips::real_chip;
 use super::finding::version_numbers;
 use super::{Case, Finding, variables};
-use crate::doctor::evidence::{HIP, HIPRTC, Outcome, Rung};
+use crate::doctor::evidence::{HIP, HIPRTC, Rung, RungOutcome};
 
 const MEMORY_FAULT: [&str; 2] = ["Memory access fault by GPU", "Page not present or supervisor privilege"];
 const BAD_MES_FIRMWARE: u32 = 0x83;
@@ -17,8 +17,8 @@ fn is_hip(case: &Case) -> bool {
 }
 
 pub(super) fn sdma(case: &Case) -> Option<Finding> {
-    let retry = case.device?.without_sdma.as_ref().filter(|_| case.step.outcome == Outcome::Hung)?;
-    (retry.outcome == Outcome::Passed && case.step.rung <= retry.rung).then(|| {
+    let retry = case.device?.without_sdma.as_ref().filter(|_| case.step.outcome == RungOutcome::Hung)?;
+    (retry.outcome == RungOutcome::Passed && case.step.rung <= retry.rung).then(|| {
         Finding::new("sdma-hang", "Copies hang on the GPU's DMA engines.")
             .seen("with HSA_ENABLE_SDMA=0, the same rungs passed")
             .fix("Run `export HSA_ENABLE_SDMA=0`. Copies then use compute units, and may be slower.")
@@ -27,7 +27,7 @@ pub(super) fn sdma(case: &Case) -> Option<Finding> {
 }
 
 pub(super) fn copy_hangs(case: &Case) -> Option<Finding> {
-    let copying = matches!(case.step.rung, Rung::Upload | Rung::Download) && case.step.outcome == Outcome::Hung;
+    let copying = matches!(case.step.rung, Rung::Upload | Rung::Download) && case.step.outcome == RungOutcome::Hung;
     let device = case.device.filter(|_| copying && is_hip(case))?;
     let system = &case.machine().system;
     let memory = system.memory_available.zip(system.memory);
@@ -44,7 +44,7 @@ pub(super) fn copy_hangs(case: &Case) -> Option<Finding> {
 }
 
 pub(super) fn mes_firmware(case: &Case) -> Option<Finding> {
-    if !is_hip(case) || !(case.says(&MEMORY_FAULT) || case.step.outcome == Outcome::Hung) {
+    if !is_hip(case) || !(case.says(&MEMORY_FAULT) || case.step.outcome == RungOutcome::Hung) {
         return None;
     }
     let name = real_chip(case.evidence, case.device?);
@@ -58,7 +58,7 @@ pub(super) fn mes_firmware(case: &Case) -> Option<Finding> {
 }
 
 pub(super) fn gfx1151_runtime(case: &Case) -> Option<Finding> {
-    let stopped = matches!(case.step.outcome, Outcome::Hung | Outcome::Crashed) || case.says(&MEMORY_FAULT);
+    let stopped = matches!(case.step.outcome, RungOutcome::Hung | RungOutcome::Crashed) || case.says(&MEMORY_FAULT);
     // The compiler runs on the host, and so cannot meet this fault.
     if !is_hip(case) || !stopped || case.step.rung == Rung::Compile {
         return None;
@@ -84,7 +84,7 @@ pub(super) fn gfx1151_runtime(case: &Case) -> Option<Finding> {
 pub(super) fn pcie_atomics(case: &Case) -> Option<Finding> {
     let refused =
         case.says(&["cannot be performed in the present state", "hipErrorIllegalState", "atomics not enabled"]);
-    let silent = case.step.rung == Rung::Printf && case.step.outcome == Outcome::Wrong;
+    let silent = case.step.rung == Rung::Printf && case.step.outcome == RungOutcome::Wrong;
     let plain_passed = case.device?.passed(Rung::Verify);
     (is_hip(case) && (refused || silent)).then(|| {
         Finding::new("pcie-atomics", "Kernels cannot call the host, as printf and assert do. That needs PCIe atomics.")

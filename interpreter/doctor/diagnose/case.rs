@@ -2,7 +2,7 @@
 
 use gpuspec_backends::{Backend, DeviceId, Vendor};
 
-use crate::doctor::evidence::{Device, Evidence, Outcome, Rung, Runtime, Step, libraries_of, vendor_of};
+use crate::doctor::evidence::{Device, Evidence, Rung, RungOutcome, Runtime, Step, libraries_of, vendor_of};
 use crate::doctor::machine::Machine;
 
 pub(crate) struct Case<'a> {
@@ -43,7 +43,7 @@ impl<'a> Case<'a> {
 
     /// The runtime started, or could have, and saw no GPU.
     pub(super) fn found_no_gpu(&self) -> bool {
-        self.step.rung == Rung::RuntimeStart && !matches!(self.step.outcome, Outcome::Hung | Outcome::Crashed)
+        self.step.rung == Rung::RuntimeStart && !matches!(self.step.outcome, RungOutcome::Hung | RungOutcome::Crashed)
     }
 
     /// The vendors whose GPUs this failure may be about.
@@ -67,12 +67,12 @@ impl<'a> Case<'a> {
 
 pub(super) fn symptom(step: &Step) -> String {
     let verb = match step.outcome {
-        Outcome::Passed => return format!("{} found no GPU", step.rung.name()),
-        Outcome::Absent => "found no GPU",
-        Outcome::Failed => "failed",
-        Outcome::Wrong => "gave a wrong result",
-        Outcome::Hung => "hung",
-        Outcome::Crashed => "crashed",
+        RungOutcome::Passed => return format!("{} found no GPU", step.rung.name()),
+        RungOutcome::Absent => "found no GPU",
+        RungOutcome::Failed => "failed",
+        RungOutcome::Wrong => "gave a wrong result",
+        RungOutcome::Hung => "hung",
+        RungOutcome::Crashed => "crashed",
     };
     format!("{} {verb}: {}", step.rung.name(), step.detail.lines().next().unwrap_or_default())
 }
@@ -80,9 +80,9 @@ pub(super) fn symptom(step: &Step) -> String {
 fn runtime_fails(evidence: &Evidence, runtime: &Runtime, step: &Step) -> bool {
     let gave_no_gpu = !runtime.devices.iter().any(|device| device.counts_as_gpu(runtime.backend));
     match step.outcome {
-        Outcome::Passed | Outcome::Absent => gave_no_gpu && owes_a_gpu(evidence, runtime.backend),
+        RungOutcome::Passed | RungOutcome::Absent => gave_no_gpu && owes_a_gpu(evidence, runtime.backend),
         // A toolkit's stub compiler crashes as it loads, which harms nothing where there is no GPU to compile for.
-        _ if step.rung == Rung::Libraries && runtime.steps.iter().any(|later| later.outcome == Outcome::Absent) => {
+        _ if step.rung == Rung::Libraries && runtime.steps.iter().any(|later| later.outcome == RungOutcome::Absent) => {
             owes_a_gpu(evidence, runtime.backend)
         }
         _ => true,

@@ -3,7 +3,7 @@
 use gpuspec_backends::Backend;
 
 use super::{Case, Finding, Severity};
-use crate::doctor::evidence::{Outcome, Rung, libraries_of};
+use crate::doctor::evidence::{Rung, RungOutcome, libraries_of};
 
 const REPORT: &str = "Save the evidence with `gpuspec doctor --json FILE`, and attach it to a report to the vendor.";
 
@@ -17,7 +17,7 @@ pub(super) fn stuck_kernel(symptom: String) -> Finding {
 pub(super) fn runtime_crash(case: &Case) -> Option<Finding> {
     let libraries = libraries_of(case.backend);
     let (finding, library) = match case.step.rung {
-        _ if case.step.outcome != Outcome::Crashed => return None,
+        _ if case.step.outcome != RungOutcome::Crashed => return None,
         Rung::Compile => {
             let cause = "The compiler crashes on a trivial kernel, as one may for a chip that it does not know.";
             (Finding::new("compiler-crash", cause), libraries.get(1))
@@ -57,7 +57,7 @@ pub(super) fn out_of_memory(case: &Case) -> Option<Finding> {
 }
 
 pub(super) fn wrong_results(case: &Case) -> Option<Finding> {
-    (case.step.outcome == Outcome::Wrong || case.says(&["its bytes did not arrive"])).then(|| {
+    (case.step.outcome == RungOutcome::Wrong || case.says(&["its bytes did not arrive"])).then(|| {
         Finding::new("wrong-results", "The device reports no error, but gives wrong results.")
             .fix("Do not trust its results. Undo any overclocking, and look for memory errors in `sudo dmesg`.")
             .fix("If another driver version gives the same, suspect the hardware.")
@@ -68,7 +68,7 @@ pub(super) fn wrong_results(case: &Case) -> Option<Finding> {
 pub(super) fn unexplained(case: &Case) -> Finding {
     let rung = case.step.rung;
     let next = match (rung, case.step.outcome) {
-        (_, Outcome::Hung) => "If the machine is only busy, allow more time with `--timeout`.".to_owned(),
+        (_, RungOutcome::Hung) => "If the machine is only busy, allow more time with `--timeout`.".to_owned(),
         (Rung::Smoke, _) => format!("`gpuspec run --device {}` shows each failure in full.", case.subject()),
         _ => "Look for the driver's own errors in `sudo dmesg`.".to_owned(),
     };

@@ -4,7 +4,7 @@ use gpuspec_backends::Backend;
 
 use super::finding::{file_version, folder_of, version_numbers};
 use super::{Case, Finding, variables};
-use crate::doctor::evidence::{Evidence, HIP, HIPRTC, LIBCUDA, NVRTC, Outcome, Rung, VULKAN, libraries_of};
+use crate::doctor::evidence::{Evidence, HIP, HIPRTC, LIBCUDA, NVRTC, Rung, RungOutcome, VULKAN, libraries_of};
 
 fn is_stub(path: &str) -> bool {
     path.contains("/stubs/")
@@ -50,7 +50,7 @@ pub(super) fn shadowed(library: &str, loaded: &str, better: &str) -> Finding {
 pub(super) fn missing(case: &Case) -> Option<Finding> {
     let (evidence, machine) = (case.evidence, case.machine());
     let place = match case.step.rung {
-        _ if matches!(case.step.outcome, Outcome::Hung | Outcome::Crashed) => return None,
+        _ if matches!(case.step.outcome, RungOutcome::Hung | RungOutcome::Crashed) => return None,
         Rung::RuntimeStart => 0,
         Rung::Compile => 1,
         Rung::Blas => 2,

@@ -1,16 +1,17 @@
 //! The order of the rungs. Each is shown, and added to the evidence, as soon as it ends.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use gpuspec_backends::{Backend, DeviceId};
 use serde::de::DeserializeOwned;
 
 use super::protocol::Request;
+use super::rung_worker::RungWorker;
 use super::rungs::GREETING;
-use super::session::{Limits, Session};
 use super::smoke::smoke;
 use crate::doctor::collect::{self, Root};
-use crate::doctor::evidence::{Device, Evidence, Library, Outcome, Rung, Runtime, Step, VULKAN, libraries_of};
+use crate::doctor::evidence::{Device, Evidence, Library, Rung, RungOutcome, Runtime, Step, VULKAN, libraries_of};
 use crate::doctor::{render, summary};
 use crate::report::text::counted;
 
@@ -37,7 +38,8 @@ pub(crate) struct Choice {
 
 pub(crate) struct Ladder<'a> {
     pub evidence: &'a mut Evidence,
-    pub limits: Limits,
+    /// For each rung.
+    pub timeout: Duration,
     pub out: &'a mut dyn Write,
 }
 
@@ -68,8 +70,8 @@ impl Ladder<'_> {
         self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush())
     }
 
-    fn session(&self) -> Session {
-        Session::new(&self.limits, &[])
+    fn worker(&self) -> RungWorker {
+        RungWorker::new(self.timeout, &[])
     }
 
     fn runtime(&mut self) -> &mut Runtime {
@@ -81,16 +83,21 @@ impl Ladder<'_> {
         self.evidence.machine.system = collect::system(&Root::real(), &environment);
         self.evidence.machine.variables = collect::gpu_variables(&environment);
         self.show(render::machine(&self.evidence.machine))?;
-        let session = &mut self.session();
-        self.evidence.machine.hardware = self.look(session, Rung::Hardware, Request::Hardware)?;
-        self.evidence.machine.drivers = self.look(session, Rung::KernelDriver, Request::KernelDrivers)?;
-        self.evidence.machine.nodes = self.look(session, Rung::DeviceNodes, Request::Nodes)?;
-        self.evidence.machine.software = self.look(session, Rung::Libraries, Request::Software)?;
+        let worker = &mut self.worker();
+        self.evidence.machine.hardware = self.look(worker, Rung::Hardware, Request::Hardware)?;
+        self.evidence.machine.drivers = self.look(worker, Rung::KernelDriver, Request::KernelDrivers)?;
+        self.evidence.machine.nodes = self.look(worker, Rung::DeviceNodes, Request::Nodes)?;
+        self.evidence.machine.software = self.look(worker, Rung::Libraries, Request::Software)?;
         Ok(())
     }
 
-    fn look<T: DeserializeOwned + Default>(&mut self, session: &mut Session, rung: Rung, at: Request) -> io::Result<T> {
-        session.ask(rung, &at)?.or_else(|step| {
+    fn look<T: DeserializeOwned + Default>(
+        &mut self,
+        worker: &mut RungWorker,
+        rung: Rung,
+        at: Request,
+    ) -> io::Result<T> {
+        worker.ask(rung, &at)?.or_else(|step| {
             self.show(render::step(&step))?;
             self.evidence.survey.push(step);
             Ok(T::default())
@@ -99,9 +106,9 @@ impl Ladder<'_> {
 
     fn start(&mut self, backend: Backend) -> io::Result<()> {
         let mut runtime = Runtime { backend, steps: Vec::new(), devices: Vec::new() };
-        let mut session = self.session();
+        let mut worker = self.worker();
         for &name in libraries_of(backend) {
-            match session.ask::<Library>(Rung::Libraries, &Request::Library(name.to_owned()))? {
+            match worker.ask::<Library>(Rung::Libraries, &Request::Library(name.to_owned()))? {
                 Ok(library) => drop(self.evidence.libraries.insert(name.to_owned(), library)),
                 Err(step) => {
                     runtime.steps.push(Step { detail: format!("{name}: {}", step.detail), ..step });
@@ -118,11 +125,11 @@ impl Ladder<'_> {
         }
 
         // A new worker, in which no BLAS has been loaded first.
-        let step = match self.session().ask::<Vec<Device>>(Rung::RuntimeStart, &Request::Start(backend))? {
+        let step = match self.worker().ask::<Vec<Device>>(Rung::RuntimeStart, &Request::Start(backend))? {
             Ok(devices) => {
                 let detail = counted(devices.len(), "device");
                 runtime.devices = devices;
-                Step::new(Rung::RuntimeStart, Outcome::Passed, detail)
+                Step::new(Rung::RuntimeStart, RungOutcome::Passed, detail)
             }
             Err(step) => step,
         };
@@ -138,26 +145,26 @@ impl Ladder<'_> {
 
     /// The Vulkan loader passes over a driver that does not load, and keeps the reason to itself.
     fn load_vulkan_drivers(&mut self) -> io::Result<()> {
-        let mut session = self.session();
+        let mut worker = self.worker();
         for driver in self.evidence.machine.software.vulkan_drivers.iter_mut().filter(|one| one.error.is_none()) {
-            let loaded = session.ask::<()>(Rung::Libraries, &Request::Load(driver.library.clone().into()))?;
+            let loaded = worker.ask::<()>(Rung::Libraries, &Request::Load(driver.library.clone().into()))?;
             driver.error = loaded.err().map(|step| step.detail);
         }
         Ok(())
     }
 
     fn device(&mut self, id: DeviceId, place: usize) -> io::Result<()> {
-        let mut session = self.session();
+        let mut worker = self.worker();
         for rung in FOUNDATION {
-            let outcome = self.record(place, attempt(&mut session, id, rung)?)?;
-            if outcome == Outcome::Hung && id.backend == Backend::Hip && rung != Rung::Compile {
+            let outcome = self.record(place, attempt(&mut worker, id, rung)?)?;
+            if outcome == RungOutcome::Hung && id.backend == Backend::Hip && rung != Rung::Compile {
                 self.retry_without_sdma(id, place, rung)?;
             }
-            if outcome != Outcome::Passed {
+            if outcome != RungOutcome::Passed {
                 return Ok(());
             }
         }
-        drop(session);
+        drop(worker);
 
         // These stand apart: each has a worker of its own, and runs even if another has failed.
         let apart: &[Rung] = match id.backend {
@@ -170,25 +177,25 @@ impl Ladder<'_> {
             self.record(place, step)?;
         }
         if !self.runtime().devices[place].failed() {
-            self.record(place, smoke(id, &self.limits)?)?;
+            self.record(place, smoke(id, self.timeout)?)?;
         }
         Ok(())
     }
 
     fn alone(&self, id: DeviceId, rung: Rung) -> io::Result<Step> {
-        let mut session = self.session();
+        let mut worker = self.worker();
         if rung != Rung::BuiltIn {
-            let opened = attempt(&mut session, id, Rung::Open)?;
-            if opened.outcome != Outcome::Passed {
+            let opened = attempt(&mut worker, id, Rung::Open)?;
+            if opened.outcome != RungOutcome::Passed {
                 return Ok(Step { rung, ..opened });
             }
         }
-        let step = attempt(&mut session, id, rung)?;
-        let silent = rung == Rung::Printf && step.outcome == Outcome::Passed && !session.printed.contains(GREETING);
-        Ok(if silent { Step::new(rung, Outcome::Wrong, "the kernel printed nothing") } else { step })
+        let step = attempt(&mut worker, id, rung)?;
+        let silent = rung == Rung::Printf && step.outcome == RungOutcome::Passed && !worker.printed.contains(GREETING);
+        Ok(if silent { Step::new(rung, RungOutcome::Wrong, "the kernel printed nothing") } else { step })
     }
 
-    fn record(&mut self, place: usize, step: Step) -> io::Result<Outcome> {
+    fn record(&mut self, place: usize, step: Step) -> io::Result<RungOutcome> {
         let (text, outcome) = (render::step(&step), step.outcome);
         self.runtime().devices[place].steps.push(step);
         self.show(text).map(|()| outcome)
@@ -199,10 +206,10 @@ impl Ladder<'_> {
         if self.evidence.machine.variable(SDMA) == Some("0") {
             return Ok(());
         }
-        let mut session = Session::new(&self.limits, &[(SDMA, "0")]);
+        let mut worker = RungWorker::new(self.timeout, &[(SDMA, "0")]);
         for rung in FOUNDATION {
-            let step = attempt(&mut session, id, rung)?;
-            if step.outcome != Outcome::Passed || rung >= hung.max(Rung::Download) {
+            let step = attempt(&mut worker, id, rung)?;
+            if step.outcome != RungOutcome::Passed || rung >= hung.max(Rung::Download) {
                 let text = render::retry(&step);
                 self.runtime().devices[place].without_sdma = Some(step);
                 return self.show(text);
@@ -212,7 +219,7 @@ impl Ladder<'_> {
     }
 }
 
-fn attempt(session: &mut Session, id: DeviceId, rung: Rung) -> io::Result<Step> {
-    let answer = session.ask::<String>(rung, &Request::Climb(id, rung))?;
-    Ok(answer.map_or_else(|step| step, |detail| Step::new(rung, Outcome::Passed, detail)))
+fn attempt(worker: &mut RungWorker, id: DeviceId, rung: Rung) -> io::Result<Step> {
+    let answer = worker.ask::<String>(rung, &Request::Climb(id, rung))?;
+    Ok(answer.map_or_else(|step| step, |detail| Step::new(rung, RungOutcome::Passed, detail)))
 }

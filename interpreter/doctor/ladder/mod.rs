@@ -2,13 +2,12 @@
 
 mod climb;
 mod protocol;
+mod rung_worker;
 mod rungs;
-mod session;
 mod smoke;
 mod worker;
 
 pub(super) use climb::{Choice, Ladder};
-pub(super) use session::Limits;
 pub(crate) use worker::serve;
 
 /// The job that doctor's workers are started for.

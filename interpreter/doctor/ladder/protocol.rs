@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use gpuspec_backends::{Backend, DeviceError, DeviceId, ErrorKind};
 use serde::{Deserialize, Serialize};
 
-use crate::doctor::evidence::{Outcome, Rung};
+use crate::doctor::evidence::{Rung, RungOutcome};
 
 /// Each with the type of its answer.
 #[derive(Debug, Serialize, Deserialize)]
@@ -29,22 +29,22 @@ pub(super) enum Request {
 }
 
 /// The answer, in postcard.
-pub(super) type Reply = Result<Vec<u8>, Refusal>;
+pub(super) type Answer = Result<Vec<u8>, Refusal>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Refusal {
-    pub outcome: Outcome,
+    pub outcome: RungOutcome,
     pub detail: String,
 }
 
 impl Refusal {
-    pub fn new(outcome: Outcome, detail: impl ToString) -> Refusal {
+    pub fn new(outcome: RungOutcome, detail: impl ToString) -> Refusal {
         Refusal { outcome, detail: detail.to_string() }
     }
 }
 
 impl From<DeviceError> for Refusal {
     fn from(error: DeviceError) -> Refusal {
-        Refusal::new(if error.kind == ErrorKind::Crash { Outcome::Crashed } else { Outcome::Failed }, error)
+        Refusal::new(if error.kind == ErrorKind::Crash { RungOutcome::Crashed } else { RungOutcome::Failed }, error)
     }
 }

@@ -7,7 +7,7 @@ use gpuspec_backends::source::{Argument, Compiled, Language, Launch, Param, Sour
 use gpuspec_backends::{Builtin, Device, Elem, ErrorKind, Geometry, Tensor, compile};
 
 use super::protocol::Refusal;
-use crate::doctor::evidence::{Outcome, Rung};
+use crate::doctor::evidence::{Rung, RungOutcome};
 
 /// What the `Printf` rung's kernel prints.
 pub(super) const GREETING: &str = "the device says 42";
@@ -37,7 +37,7 @@ fn mix_in(@builtin(global_invocation_id) id: vec3<u32>) {
 const PRINTING: &str = r#"extern "C" __global__ void greet() { printf("the device says %d\n", 42); }"#;
 
 /// A device, with what the rungs so far have left on it.
-pub(super) struct Bench {
+pub(super) struct Workbench {
     device: Box<dyn Device>,
     /// The uploaded buffer, then the filled one.
     buffers: Vec<Tensor>,
@@ -48,9 +48,9 @@ fn pattern(index: usize) -> u32 {
     (index as u32 + 1).wrapping_mul(0x9e37_79b1)
 }
 
-impl Bench {
-    pub fn new(device: Box<dyn Device>) -> Bench {
-        Bench { device, buffers: Vec::new(), kernel: None }
+impl Workbench {
+    pub fn new(device: Box<dyn Device>) -> Workbench {
+        Workbench { device, buffers: Vec::new(), kernel: None }
     }
 
     pub fn climb(&mut self, rung: Rung) -> Result<String, Refusal> {
@@ -139,7 +139,7 @@ impl Bench {
             params: vec![Param::Buffer; buffers],
             target: if language == Language::Wgsl { String::new() } else { self.device.info().arch.clone() },
         };
-        compile::compile(&source).map(Arc::new).map_err(|error| Refusal::new(Outcome::Failed, error))
+        compile::compile(&source).map(Arc::new).map_err(|error| Refusal::new(RungOutcome::Failed, error))
     }
 
     fn launch(
@@ -158,8 +158,8 @@ impl Bench {
         match &self.device.info().no_kernels {
             None => self.multiply(Builtin::Matmul),
             // A chip that CubeCL does not know is gpuspec's limit. Any other reason is the machine's to mend.
-            Some(why) if why.contains("cannot start on") => Err(Refusal::new(Outcome::Absent, why)),
-            Some(why) => Err(Refusal::new(Outcome::Failed, why)),
+            Some(why) if why.contains("cannot start on") => Err(Refusal::new(RungOutcome::Absent, why)),
+            Some(why) => Err(Refusal::new(RungOutcome::Failed, why)),
         }
     }
 
@@ -176,7 +176,7 @@ impl Bench {
             tensors.push(tensor);
         }
         match self.device.builtin(kernel, &tensors, Geometry::default()) {
-            Err(error) if error.kind == ErrorKind::Missing => return Err(Refusal::new(Outcome::Absent, error)),
+            Err(error) if error.kind == ErrorKind::Missing => return Err(Refusal::new(RungOutcome::Absent, error)),
             started => started?,
         }
         self.device.read(tensors[2].region(), bytemuck::cast_slice_mut(&mut product))?;
@@ -191,5 +191,5 @@ fn judge(words: &[u32], what: &str, expected: impl Fn(usize) -> u32) -> Result<(
     let Some((index, got)) = wrong.next() else { return Ok(()) };
     let (count, all, right) = (wrong.count() + 1, words.len(), expected(index));
     let detail = format!("{count} of the {all} words {what} differ; word {index} is {got:#010x}, not {right:#010x}");
-    Err(Refusal::new(Outcome::Wrong, detail))
+    Err(Refusal::new(RungOutcome::Wrong, detail))
 }

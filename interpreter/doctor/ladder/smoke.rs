@@ -3,22 +3,22 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::Stdio;
-use std::time::Instant;
+use std::time::Duration;
 use std::{env, io, thread};
 
 use gpuspec_backends::DeviceId;
 use gpuspec_backends::process::output_file;
 
-use super::session::Limits;
-use crate::doctor::evidence::{Outcome, Rung, Step};
-use crate::process::{POLL, this_program};
+use super::rung_worker::no_answer;
+use crate::doctor::evidence::{Rung, RungOutcome, Step};
+use crate::process::{Interrupted, POLL, is_interrupted, poll_until, this_program};
 use crate::report::Exit;
 use crate::report::model::{Report, Status};
 
 /// The failures that are kept as evidence.
 const FAILURES_KEPT: usize = 5;
 
-pub(super) fn smoke(id: DeviceId, limits: &Limits) -> io::Result<Step> {
+pub(super) fn smoke(id: DeviceId, timeout: Duration) -> io::Result<Step> {
     let (report, errors) = (output_file()?, output_file()?);
     let mut command = this_program();
     // The user's choice of checks and reports is for their own runs.
@@ -33,24 +33,28 @@ pub(super) fn smoke(id: DeviceId, limits: &Limits) -> io::Result<Step> {
         .stdout(report.try_clone()?)
         .stderr(errors.try_clone()?)
         .spawn()?;
-    let started = Instant::now();
-    let status = loop {
-        match (child.try_wait(), limits.allow(started)) {
-            (Ok(Some(status)), Ok(_)) => break status,
-            (Ok(None), Ok(true)) => thread::sleep(POLL),
-            (waited, allowed) => {
-                // Its workers end with it.
-                child.kill()?;
-                child.wait()?;
-                return waited.and(allowed).map(|_| Step::new(Rung::Smoke, Outcome::Hung, limits.missed()));
-            }
+    let ended = poll_until(timeout, || {
+        thread::sleep(POLL);
+        child.try_wait().transpose()
+    });
+    // The run is a child of the same terminal, so Ctrl-C ends it too. Its exit then says nothing of the device.
+    let status = match ended {
+        Ok(Some(Ok(status))) if !is_interrupted() => status,
+        unfinished => {
+            // Its workers end with it.
+            child.kill()?;
+            child.wait()?;
+            return match unfinished.map_err(io::Error::other)?.transpose()? {
+                None => Ok(Step::new(Rung::Smoke, RungOutcome::Hung, no_answer(timeout))),
+                Some(_) => Err(io::Error::other(Interrupted)),
+            };
         }
     };
     let nothing_ran = status.code() == Some(Exit::NothingTested.code().into());
     let step = serde_json::from_slice(&contents(report)?).ok().and_then(|report| judge(&report, nothing_ran));
-    let outcome = if status.code().is_some() { Outcome::Failed } else { Outcome::Crashed };
+    let outcome = if status.code().is_some() { RungOutcome::Failed } else { RungOutcome::Crashed };
     let output = String::from_utf8_lossy(&contents(errors)?).into_owned();
-    Ok(step.filter(|step| step.outcome != Outcome::Passed || status.success()).unwrap_or(Step {
+    Ok(step.filter(|step| step.outcome != RungOutcome::Passed || status.success()).unwrap_or(Step {
         rung: Rung::Smoke,
         outcome,
         detail: format!("`gpuspec run` ended with {status}"),
@@ -74,15 +78,15 @@ fn judge(report: &Report, nothing_ran: bool) -> Option<Step> {
         let detail = format!("{} of {}, first {}: {reason}", failures.len(), report.results.len(), first.name);
         let kept = failures.iter().take(FAILURES_KEPT);
         let output = kept.map(|result| format!("{}: {}\n{}\n", result.name, result.message, result.output)).collect();
-        return Some(Step { rung: Rung::Smoke, outcome: Outcome::Failed, detail, output });
+        return Some(Step { rung: Rung::Smoke, outcome: RungOutcome::Failed, detail, output });
     }
     if !report.complete || count(Status::NotRun) > 0 {
         return None;
     }
     if nothing_ran {
         let skipped = report.results.iter().find(|result| result.status == Status::Skipped)?;
-        return Some(Step::new(Rung::Smoke, Outcome::Absent, format!("all skipped: {}", skipped.message)));
+        return Some(Step::new(Rung::Smoke, RungOutcome::Absent, format!("all skipped: {}", skipped.message)));
     }
     let detail = format!("{} passed, {} skipped", count(Status::Passed), count(Status::Skipped));
-    Some(Step::new(Rung::Smoke, Outcome::Passed, detail))
+    Some(Step::new(Rung::Smoke, RungOutcome::Passed, detail))
 }

@@ -10,7 +10,7 @@ use super::faulty::run;
 use crate::execute::staging::STAGING_BYTES;
 use crate::expr::LANES;
 use crate::plan::model::GUARD_BYTES;
-use crate::suite::Sample;
+use crate::sample::Sample;
 
 const ON_DEVICE: &str = "buffer x u32 9000; compute x i; expect x i on=device";
 

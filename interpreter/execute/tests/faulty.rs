@@ -10,10 +10,11 @@ use gpuspec_backends::{
 };
 
 use crate::execute::clock::{Clock, Timed};
-use crate::execute::pass::{self, Rig};
-use crate::execute::protocol::{Job, Outcome};
+use crate::execute::pass::{self, WorkerState};
+use crate::execute::protocol::Job;
 use crate::execute::staging::Staging;
-use crate::suite::Sample;
+use crate::outcome::Outcome;
+use crate::sample::Sample;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fault {
@@ -125,7 +126,7 @@ impl Device for Faulty {
 pub(super) fn run(sample: &Sample, faults: &[Fault]) -> String {
     let job = Job { plan: sample.prepared("cpu").plan, kernels: Vec::new(), timeout: Duration::MAX };
     let device = Box::new(Faulty { cpu: CpuDevice::new(), faults: faults.to_vec() });
-    let mut rig = Rig { device: Timed::new(device, Clock::default()), staging: Staging::default() };
+    let mut rig = WorkerState { device: Timed::new(device, Clock::default()), staging: Staging::default() };
     match pass::run(&job, &mut rig, &|_| ()) {
         Outcome::Passed(_) => "passed".to_owned(),
         Outcome::Skipped(reason) => format!("skipped: {reason}"),

@@ -1,7 +1,7 @@
 //! Data from .npy files.
 
 use super::faulty::{Fault, run};
-use crate::suite::Sample;
+use crate::sample::Sample;
 
 #[test]
 fn files_give_and_expect_elements() {

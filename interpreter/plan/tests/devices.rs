@@ -1,7 +1,8 @@
 //! What a plan becomes on each device, and which errors are found with none.
 
 use crate::plan::Planned;
-use crate::suite::{Doubt, Sample};
+use crate::sample::Sample;
+use crate::validate::LikelyErrors;
 
 const WRONG: &str = "buffer x u8 1 fill=256; expect x 0";
 
@@ -22,7 +23,7 @@ fn errors_are_found_under_any_guard_that_a_device_can_meet() {
     ] {
         let target = "target gfx1300 like=gfx1201 { has brand_new; }";
         let sample = Sample::new(&format!("{target}\ncheck c {{ assert #true; if \"{guard}\" {{ {WRONG}; }}; }}"));
-        let problems = sample.problems(Doubt::LeaveToDevice);
+        let problems = sample.problems(LikelyErrors::LeaveToDevice);
         assert!(sample.render(&problems).contains("256 does not fit u8"), "{guard}: {problems:?}");
     }
 }
@@ -38,7 +39,7 @@ fn what_may_be_right_on_a_real_device_is_left_to_it() {
     ] {
         let sample =
             Sample::new(spec).file("lib.kdl", "let n 1\nsteps s { assert cuda; }\nkernel k { cpp #\"source\"#; }");
-        assert_eq!(sample.render(&sample.problems(Doubt::LeaveToDevice)), "", "{spec}");
+        assert_eq!(sample.render(&sample.problems(LikelyErrors::LeaveToDevice)), "", "{spec}");
     }
 }
 
@@ -99,7 +100,7 @@ fn a_kernel_may_have_a_functions_name() {
 fn no_spelling_of_the_buffer_itself_is_an_expectation() {
     for formula in ["G + 0", "1.0 * G - 0", "f32(f64(G)) / 1", "G[i0, i1]", "G[i]", "-(-G)", "i > 1 ? G : max(G, G)"] {
         let sample = Sample::check(&format!("buffer y f32 2 2; expect y \"{}\" abs=1", formula.replace('G', "got(y)")));
-        assert!(sample.render(&sample.problems(Doubt::Refuse)).contains("with itself"), "{formula}");
+        assert!(sample.render(&sample.problems(LikelyErrors::Refuse)).contains("with itself"), "{formula}");
     }
 }
 
@@ -107,5 +108,5 @@ fn no_spelling_of_the_buffer_itself_is_an_expectation() {
 fn a_kernel_does_not_hide_a_guard_word_in_a_condition() {
     let kernel = r##"kernel mfma { cpp #"__global__ void mfma() {}"#; }"##;
     let sample = Sample::new(&format!("{kernel}\ncheck c {{ if \"gpu && mfma\"; {WRONG}; }}"));
-    assert!(sample.render(&sample.problems(Doubt::LeaveToDevice)).contains("256 does not fit u8"));
+    assert!(sample.render(&sample.problems(LikelyErrors::LeaveToDevice)).contains("256 does not fit u8"));
 }

@@ -1,8 +1,10 @@
 //! Every error that a well-formed spec can have. Each line of a table has one.
 
 use crate::run::PlanOptions;
+use crate::sample::Sample;
 use crate::spec::Problem;
-use crate::suite::{Doubt, Sample, Selection};
+use crate::suite::Selection;
+use crate::validate::LikelyErrors;
 
 const PRELUDE: &str = "buffer x f32 2 3 fill=1; buffer n i32 4 fill=1; buffer empty f32 2 3";
 
@@ -174,7 +176,7 @@ fn checked(spec: &str) -> String {
         let link = |sample: Sample, k| sample.file(&format!("deep/{k}.kdl"), format!("include \"{}.kdl\"", k + 1));
         sample = (0..40).fold(sample.file("back.kdl", "include \"spec.kdl\""), link);
     }
-    let problems = sample.problems(Doubt::Refuse);
+    let problems = sample.problems(LikelyErrors::Refuse);
     assert!(!problems.is_empty(), "{spec}");
     shown(&sample, &problems)
 }
@@ -204,7 +206,7 @@ fn errors_in_a_suite() {
         text += &shown(&sample, &sample.gather(&paths, &Selection::default()).err().unwrap());
     }
     sample.settings = PlanOptions { set: vec![("sise".into(), "2".into())], ..PlanOptions::default() }.settings();
-    text += &shown(&sample, &sample.problems(Doubt::Refuse));
+    text += &shown(&sample, &sample.problems(LikelyErrors::Refuse));
     snapshot("suites", &text);
 }
 
@@ -220,6 +222,6 @@ fn an_argument_that_the_steps_never_use_gets_a_warning() {
         "if cpu { steps s { assert cpu; }; }; else { steps s { assert \"size > 1\"; }; }",
     ] {
         let sample = Sample::new(&spec(steps, "size=8"));
-        assert_eq!(sample.render(&sample.problems(Doubt::Refuse)), "", "{steps}");
+        assert_eq!(sample.render(&sample.problems(LikelyErrors::Refuse)), "", "{steps}");
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::report::Exit;
 use crate::report::model::{Report, Status, TrialResult};
-use crate::report::text::{self, harmless, harmless_lines};
+use crate::report::text::{self, escape_controls, escape_controls_in_lines};
 
 /// The page's heading, and the class that colours it.
 pub(super) fn verdict(report: &Report) -> (&'static str, &'static str) {
@@ -52,7 +52,7 @@ pub(super) fn of(report: &Report) -> Value {
     });
     data["rows"] =
         rows.into_iter().map(|((name, _), cells)| Value::from(vec![Value::from(name), cells.into()])).collect();
-    make_harmless(&mut data);
+    escape_all_controls(&mut data);
     data
 }
 
@@ -60,7 +60,7 @@ pub(super) fn of(report: &Report) -> Value {
 fn detail(result: &TrialResult) -> Value {
     let place = result.place.as_ref().map(|place| {
         let place = place.bounded();
-        json!({ "file": harmless(&place.file), "line": place.line, "parts": place.parts() })
+        json!({ "file": escape_controls(&place.file), "line": place.line, "parts": place.parts() })
     });
     let benches: Vec<Value> = result
         .benches
@@ -87,11 +87,11 @@ fn detail(result: &TrialResult) -> Value {
     if fields.is_empty() { Value::Null } else { detail }
 }
 
-fn make_harmless(value: &mut Value) {
+fn escape_all_controls(value: &mut Value) {
     match value {
-        Value::String(text) => *text = harmless_lines(text),
-        Value::Array(items) => items.iter_mut().for_each(make_harmless),
-        Value::Object(fields) => fields.values_mut().for_each(make_harmless),
+        Value::String(text) => *text = escape_controls_in_lines(text),
+        Value::Array(items) => items.iter_mut().for_each(escape_all_controls),
+        Value::Object(fields) => fields.values_mut().for_each(escape_all_controls),
         _ => {}
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::join::distinct;
-use crate::report::model::{DeviceRecord, Report, Shard};
+use crate::report::model::{DeviceRecord, Report};
+use crate::suite::Shard;
 
 /// Shards that start further apart than this are taken for different nights', where there is a choice.
 const NIGHT_SECONDS: u64 = 12 * 3600;

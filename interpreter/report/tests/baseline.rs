@@ -1,7 +1,8 @@
 use super::samples::{gpu, result, run, shard};
+use crate::outcome::Kind;
 use crate::report::merge::merge;
 use crate::report::model::Status::{self, *};
-use crate::report::model::{ChangeKind, DeviceRecord, Kind, Report, TrialResult};
+use crate::report::model::{ChangeKind, DeviceRecord, Report, TrialResult};
 use crate::report::{Baseline, Exit};
 
 fn baseline(reports: Vec<Report>) -> Baseline {

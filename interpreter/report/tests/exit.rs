@@ -1,6 +1,7 @@
 use super::samples::{gpu, run, shard};
+use crate::outcome::Kind;
+use crate::report::model::Report;
 use crate::report::model::Status::{self, *};
-use crate::report::model::{Kind, Report};
 
 fn of(statuses: &[Status]) -> Report {
     run("node1", 1, &statuses.iter().map(|status| ("a", *status)).collect::<Vec<_>>())

@@ -1,7 +1,9 @@
 //! Made-up reports.
 
+use crate::outcome::Kind;
 use crate::report::json;
-use crate::report::model::{DeviceRecord, FORMAT, Kind, Report, Shard, Status, TrialResult};
+use crate::report::model::{DeviceRecord, FORMAT, Report, Status, TrialResult};
+use crate::suite::Shard;
 
 /// A merged report with every key of format 1. It is never regenerated: every later version must open it whole.
 pub const FORMAT_1: &str = include_str!("format-1.json");

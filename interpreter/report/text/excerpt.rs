@@ -2,17 +2,17 @@
 
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic};
 
-use super::{harmless, harmless_lines};
+use super::{escape_controls, escape_controls_in_lines};
 use crate::report::model::Place;
 use crate::spec::Lines;
 
 pub(super) fn excerpt(message: &str, place: Option<&Place>, color: bool) -> String {
-    let diagnostic = MietteDiagnostic::new(harmless_lines(message.trim_end()));
+    let diagnostic = MietteDiagnostic::new(escape_controls_in_lines(message.trim_end()));
     let report = match place.map(Place::bounded).filter(|place| !place.text.is_empty()) {
         Some(place) => {
-            let [before, at, after] = place.parts().map(harmless_lines);
+            let [before, at, after] = place.parts().map(escape_controls_in_lines);
             let lines = Lines {
-                file: harmless(&place.file),
+                file: escape_controls(&place.file),
                 line: place.line - 1,
                 column: place.cut + place.parts()[0].chars().count(),
                 text: format!("{before}{at}{after}"),

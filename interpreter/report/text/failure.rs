@@ -2,8 +2,9 @@
 
 use super::excerpt::excerpt;
 use super::style::{BOLD, paint, style_of};
-use super::{harmless, harmless_lines, units};
-use crate::report::model::{DeviceRecord, Kind, Mismatch, Status, TrialResult};
+use super::{escape_controls, escape_controls_in_lines, units};
+use crate::outcome::{Kind, Mismatch};
+use crate::report::model::{DeviceRecord, Status, TrialResult};
 
 /// A compiler can go on for pages after its first error.
 const MOST_PRINTED_LINES: usize = 40;
@@ -11,17 +12,17 @@ const MOST_PRINTED_LINES: usize = 40;
 /// Everything that is known of a failure. It ends without a line break, as do `line` and `summary`.
 pub(crate) fn failure(result: &TrialResult, device: &DeviceRecord, color: bool) -> String {
     let word = paint(word(result.status), style_of(result.status), color);
-    let name = paint(&harmless(&result.name), BOLD, color);
-    let mut lines = vec![format!("{word} {name}  ({})", harmless(&device.title())), details(result, color)];
+    let name = paint(&escape_controls(&result.name), BOLD, color);
+    let mut lines = vec![format!("{word} {name}  ({})", escape_controls(&device.title())), details(result, color)];
     if !result.output.trim().is_empty() {
         let speaker = if result.kind == Some(Kind::Compile) { "compiler" } else { "device" };
         lines.push(format!("  the {speaker} printed:"));
-        let output = harmless_lines(result.output.trim_end());
+        let output = escape_controls_in_lines(result.output.trim_end());
         lines.extend(output.lines().take(MOST_PRINTED_LINES).map(|line| format!("    | {line}")));
         let more = output.lines().skip(MOST_PRINTED_LINES).count();
         lines.extend((more > 0).then(|| format!("    … and {more} more lines, which the reports hold")));
     }
-    lines.extend(result.repeat.iter().map(|command| format!("  repeat: {}", harmless(command))));
+    lines.extend(result.repeat.iter().map(|command| format!("  repeat: {}", escape_controls(command))));
     lines.join("\n")
 }
 
@@ -30,7 +31,12 @@ pub(crate) fn line(result: &TrialResult, device: &DeviceRecord, color: bool) -> 
     let word = paint(&format!("{:5}", word(result.status)), style_of(result.status), color);
     let time = if result.status.ran() { format!(", {}", units::time(result.seconds)) } else { String::new() };
     let notes: Vec<String> = reason(result).into_iter().chain(result.benches.iter().map(units::bench)).collect();
-    let line = format!("{word} {}  ({}{time})  {}", harmless(&result.name), harmless(&device.id), notes.join("; "));
+    let line = format!(
+        "{word} {}  ({}{time})  {}",
+        escape_controls(&result.name),
+        escape_controls(&device.id),
+        notes.join("; ")
+    );
     line.trim_end().to_owned()
 }
 
@@ -41,11 +47,11 @@ pub(crate) fn stable(results: &[TrialResult]) -> String {
     let mut text = String::new();
     for result in results {
         let kind = result.kind.map(|kind| format!(" ({})", kind.name())).unwrap_or_default();
-        text += &format!("{} {}{kind}", result.status.name(), harmless(&result.name));
+        text += &format!("{} {}{kind}", result.status.name(), escape_controls(&result.name));
         text += &match result.status {
             status if status.is_failure() => format!("\n{}\n", details(result, false)),
             // How an expected failure goes wrong may differ from run to run.
-            Status::Xfailed => format!(": {}\n", harmless(result.expected.as_deref().unwrap_or_default())),
+            Status::Xfailed => format!(": {}\n", escape_controls(result.expected.as_deref().unwrap_or_default())),
             _ => reason(result).map_or("\n".to_owned(), |reason| format!(": {reason}\n")),
         };
     }
@@ -58,8 +64,11 @@ fn details(result: &TrialResult, color: bool) -> String {
     lines.extend(result.mismatch.iter().flat_map(table));
     let note = (result.status == Status::Flaky).then_some("it failed like this, then passed when it was tried again");
     for (label, text) in [("flaky", note), ("expected", result.expected.as_deref()), ("help", result.help.as_deref())] {
-        lines
-            .extend(text.map(|text| format!("  {label}: {}", harmless_lines(text.trim_end()).replace('\n', "\n    "))));
+        lines.extend(
+            text.map(|text| {
+                format!("  {label}: {}", escape_controls_in_lines(text.trim_end()).replace('\n', "\n    "))
+            }),
+        );
     }
     lines.join("\n")
 }
@@ -91,7 +100,7 @@ fn reason(result: &TrialResult) -> Option<String> {
         (Some(expected), Status::Xfailed) => expected,
         _ => message(result),
     };
-    text.lines().next().map(harmless)
+    text.lines().next().map(escape_controls)
 }
 
 fn table(mismatch: &Mismatch) -> Vec<String> {
@@ -100,7 +109,7 @@ fn table(mismatch: &Mismatch) -> Vec<String> {
     }
     let row = |index: &str, inputs: &[String], last: [&str; 3]| -> Vec<String> {
         let inputs = (0..mismatch.inputs.len()).map(|input| inputs.get(input).map_or("", String::as_str));
-        [index].into_iter().chain(inputs).chain(last).map(harmless).collect()
+        [index].into_iter().chain(inputs).chain(last).map(escape_controls).collect()
     };
     let mut rows = vec![row("index", &mismatch.inputs, ["expected", "got", "error"])];
     for element in &mismatch.elements {

@@ -22,12 +22,12 @@ pub(super) fn style_of(status: Status) -> Style {
 }
 
 /// One line, with each character that a terminal would obey, or that XML forbids, spelt out as `\u{1b}`.
-pub(crate) fn harmless(text: &str) -> String {
+pub(crate) fn escape_controls(text: &str) -> String {
     escape(text, &[])
 }
 
-/// As `harmless`, keeping line breaks and tabs.
-pub(crate) fn harmless_lines(text: &str) -> String {
+/// As `escape_controls`, keeping line breaks and tabs.
+pub(crate) fn escape_controls_in_lines(text: &str) -> String {
     escape(&text.replace("\r\n", "\n"), &['\n', '\t'])
 }
 

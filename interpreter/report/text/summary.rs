@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::style::{BOLD, RED, YELLOW, paint, style_of};
-use super::{harmless, units};
+use super::{escape_controls, units};
 use crate::report::model::{ChangeKind, Changes, DeviceRecord, Report, Status};
 
 /// The longest list shown; the report files hold the rest.
@@ -31,8 +31,8 @@ pub(crate) fn summary(report: &Report, color: bool) -> String {
         page.device(report, device);
     }
     page.lines.extend(cached(report));
-    page.lines.extend(no_gpu(report).map(|note| paint(&harmless(&note), YELLOW, color)));
-    page.lines.extend(report.shortfalls().iter().map(|shortfall| paint(&harmless(shortfall), RED, color)));
+    page.lines.extend(no_gpu(report).map(|note| paint(&escape_controls(&note), YELLOW, color)));
+    page.lines.extend(report.shortfalls().iter().map(|shortfall| paint(&escape_controls(shortfall), RED, color)));
     page.lines.join("\n")
 }
 
@@ -57,7 +57,7 @@ fn cached(report: &Report) -> Option<String> {
     let names: Vec<&str> = kernels.collect::<BTreeSet<_>>().into_iter().collect();
     let checks = report.results.iter().filter(|result| !result.cached_kernels.is_empty()).count();
     let more = if names.len() > 5 { ", …" } else { "" };
-    let (names, count) = (harmless(&names[..names.len().min(5)].join(", ")), units::counted(checks, "check"));
+    let (names, count) = (escape_controls(&names[..names.len().min(5)].join(", ")), units::counted(checks, "check"));
     (checks > 0).then(|| format!("kernels from the cache did not test the compiler, in {count}: {names}{more}"))
 }
 
@@ -72,7 +72,7 @@ impl Page {
             return;
         }
         self.lines.push(paint(&format!("{heading}:"), BOLD, self.color));
-        self.lines.extend(items.iter().take(most).map(|item| format!("  {}", harmless(item))));
+        self.lines.extend(items.iter().take(most).map(|item| format!("  {}", escape_controls(item))));
         if items.len() > most {
             self.lines.push(format!("  … and {} more", items.len() - most));
         }
@@ -106,7 +106,7 @@ impl Page {
         self.list("devices that the baseline lacks", changes.new_devices.clone(), LISTED);
         self.list("devices that only the baseline has", changes.missing_devices.clone(), LISTED);
         if self.lines.len() == before {
-            self.lines.push(format!("no change since the baseline {}", harmless(&changes.baseline)));
+            self.lines.push(format!("no change since the baseline {}", escape_controls(&changes.baseline)));
         }
     }
 
@@ -121,7 +121,7 @@ impl Page {
             }
         }
         let time = units::time(results.map(|result| result.seconds).sum());
-        let title = paint(&harmless(&device.title()), BOLD, self.color);
+        let title = paint(&escape_controls(&device.title()), BOLD, self.color);
         let software = if device.is_software() { " (not a GPU)" } else { "" };
         self.lines.push(format!("{title}{software}: {} in {time}", counts.join(", ")));
     }

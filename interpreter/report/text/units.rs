@@ -1,6 +1,6 @@
 //! Counts, times and rates in words.
 
-use crate::report::model::Bench;
+use crate::outcome::{Bench, figures, rate};
 
 /// `1 check`, `2 checks`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
@@ -30,16 +30,4 @@ pub(in crate::report) fn bench(bench: &Bench) -> String {
     }
     parts.push(format!("median {}, spread {}", time(bench.median), time(bench.spread)));
     parts.join(", ")
-}
-
-pub(crate) fn rate(value: f64, unit: &str) -> String {
-    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
-    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value >= *scale).unwrap_or((1.0, ""));
-    format!("{} {prefix}{unit}", figures(value / scale))
-}
-
-/// To three significant figures, for a value from 1 up.
-fn figures(value: f64) -> String {
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$}")
 }

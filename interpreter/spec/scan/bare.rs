@@ -1,6 +1,6 @@
 //! What a word with no quotes is, or why it is nothing.
 
-use super::lex::Kind;
+use super::lex::TokenKind;
 use crate::spec::words::{brief, unit_like};
 
 const KEYWORDS: [&str; 5] = ["true", "false", "inf", "-inf", "nan"];
@@ -30,7 +30,7 @@ fn keyword_like(word: &str) -> Option<&'static str> {
     KEYWORDS.into_iter().find(|keyword| *keyword == word)
 }
 
-pub(super) fn classify(word: &str) -> Result<Kind, Refusal> {
+pub(super) fn classify(word: &str) -> Result<TokenKind, Refusal> {
     let refuse = |message: &str, help: &str| Err((message.to_owned(), help.to_owned()));
     if let Some(c) = word.chars().find(|c| is_forbidden(*c)) {
         return Err(forbidden(c));
@@ -49,7 +49,7 @@ pub(super) fn classify(word: &str) -> Result<Kind, Refusal> {
     }
     if let Some(name) = word.strip_prefix('#') {
         if KEYWORDS.contains(&name) {
-            return Ok(Kind::Number);
+            return Ok(TokenKind::Number);
         }
         if let Some(keyword) = keyword_like(name) {
             return Err((format!("`{word}` is no keyword"), format!("write `#{keyword}`")));
@@ -71,9 +71,9 @@ pub(super) fn classify(word: &str) -> Result<Kind, Refusal> {
     }
     let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
     if unsigned.strip_prefix('.').unwrap_or(unsigned).starts_with(|c: char| c.is_ascii_digit()) {
-        return number(word, unsigned).map(|()| Kind::Number);
+        return number(word, unsigned).map(|()| TokenKind::Number);
     }
-    Ok(Kind::Text)
+    Ok(TokenKind::Text)
 }
 
 fn needs_quotes(word: &str) -> Refusal {

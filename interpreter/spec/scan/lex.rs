@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{bare, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum TokenKind {
     Text,
     /// A number, or a keyword such as `#true`.
     Number,
@@ -20,22 +20,22 @@ pub(super) enum Kind {
 }
 
 /// A fault of the text, with its fix.
-pub(super) struct Slip {
+pub(super) struct ScanError {
     pub range: Range<usize>,
     pub message: String,
     pub help: String,
 }
 
-impl Slip {
-    pub fn new(range: Range<usize>, message: impl Into<String>, help: impl Into<String>) -> Slip {
-        Slip { range, message: message.into(), help: help.into() }
+impl ScanError {
+    pub fn new(range: Range<usize>, message: impl Into<String>, help: impl Into<String>) -> ScanError {
+        ScanError { range, message: message.into(), help: help.into() }
     }
 }
 
 pub(super) struct Token {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub range: Range<usize>,
-    pub slip: Option<Slip>,
+    pub slip: Option<ScanError>,
 }
 
 pub(super) fn is_newline(c: char) -> bool {
@@ -63,47 +63,47 @@ impl<'a> Lexer<'a> {
     }
 
     /// An error means that the rest of the text cannot be read.
-    pub fn token(&mut self) -> Result<Token, Slip> {
+    pub fn token(&mut self) -> Result<Token, ScanError> {
         self.skip_space()?;
         let (start, rest) = (self.at, &self.text[self.at..]);
         let mut slip = None;
         let (kind, length) = match rest.chars().next() {
-            None => (Kind::End, 0),
-            Some(c) if is_newline(c) => (Kind::Newline, c.len_utf8()),
-            Some('{') => (Kind::Open, 1),
-            Some('}') => (Kind::Close, 1),
-            Some(';') => (Kind::Semicolon, 1),
-            Some('=') => (Kind::Equals, 1),
-            Some('/') if rest.starts_with("/-") => (Kind::Slashdash, 2),
-            Some('(') if let Some(length) = annotation_length(rest) => (Kind::Annotation, length),
+            None => (TokenKind::End, 0),
+            Some(c) if is_newline(c) => (TokenKind::Newline, c.len_utf8()),
+            Some('{') => (TokenKind::Open, 1),
+            Some('}') => (TokenKind::Close, 1),
+            Some(';') => (TokenKind::Semicolon, 1),
+            Some('=') => (TokenKind::Equals, 1),
+            Some('/') if rest.starts_with("/-") => (TokenKind::Slashdash, 2),
+            Some('(') if let Some(length) = annotation_length(rest) => (TokenKind::Annotation, length),
             Some(_) if rest.trim_start_matches('#').starts_with('"') => {
                 let end;
                 (end, slip) = quoted::read(self.text, start)?;
-                (Kind::Text, end - start)
+                (TokenKind::Text, end - start)
             }
             Some('#') if bare::is_hash_comment(rest) => {
                 let help = "comments start with `//`; the keywords are `#true`, `#false`, `#inf`, `#-inf` and `#nan`";
-                slip = Some(Slip::new(start..start + 1, "`#` does not start a comment", help));
-                (Kind::Text, line_length(rest))
+                slip = Some(ScanError::new(start..start + 1, "`#` does not start a comment", help));
+                (TokenKind::Text, line_length(rest))
             }
             Some(_) => {
                 let word = &rest[..word_length(rest)];
                 let kind = bare::classify(word).unwrap_or_else(|(message, help)| {
-                    slip = Some(Slip::new(start..start + word.len(), message, help));
-                    Kind::Text
+                    slip = Some(ScanError::new(start..start + word.len(), message, help));
+                    TokenKind::Text
                 });
                 (kind, word.len())
             }
         };
         self.at += length;
-        if matches!(kind, Kind::Text | Kind::Number) && self.text[self.at..].starts_with("//") {
+        if matches!(kind, TokenKind::Text | TokenKind::Number) && self.text[self.at..].starts_with("//") {
             let help = "put a space before a comment, and quotes round a path or a formula; `/` divides";
-            slip = slip.or(Some(Slip::new(self.at..self.at + 2, "`//` starts a comment here", help)));
+            slip = slip.or(Some(ScanError::new(self.at..self.at + 2, "`//` starts a comment here", help)));
         }
         Ok(Token { kind, range: start..self.at, slip })
     }
 
-    fn skip_space(&mut self) -> Result<(), Slip> {
+    fn skip_space(&mut self) -> Result<(), ScanError> {
         loop {
             let rest = self.text[self.at..].trim_start_matches(is_space);
             self.at = self.text.len() - rest.len();
@@ -111,7 +111,7 @@ impl<'a> Lexer<'a> {
                 line_length(rest)
             } else if rest.starts_with("/*") {
                 comment_length(rest).ok_or_else(|| {
-                    Slip::new(self.at..self.at + 2, "a comment is not closed", "end it with `*/`; comments nest")
+                    ScanError::new(self.at..self.at + 2, "a comment is not closed", "end it with `*/`; comments nest")
                 })?
             } else if let Some(length) = continuation_length(rest) {
                 length
@@ -161,7 +161,7 @@ fn annotation_length(text: &str) -> Option<usize> {
     let inside = text[1..].trim_start_matches(is_space);
     let (name, rest) = inside.split_at(inside.find(|c| !crate::spec::continues_name(c))?);
     let rest = rest.trim_start_matches(is_space).strip_prefix(')')?;
-    (!name.is_empty() && bare::classify(name) == Ok(Kind::Text)).then_some(text.len() - rest.len())
+    (!name.is_empty() && bare::classify(name) == Ok(TokenKind::Text)).then_some(text.len() - rest.len())
 }
 
 /// A word runs on over signs that KDL forbids in one, so that `a/b` or `f(x)` is refused whole.

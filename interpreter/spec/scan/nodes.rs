@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::lex::{Kind, Lexer, Slip, Token};
+use super::lex::{Lexer, ScanError, Token, TokenKind};
 use crate::spec::{Problem, SourceFile, Span};
 
 const MAX_DEPTH: usize = 64;
@@ -23,7 +23,7 @@ pub(in crate::spec) struct Scanned {
 
 /// An error means that the file's structure is lost, so that nothing more can be said of it.
 pub(in crate::spec) fn scan(file: &Arc<SourceFile>) -> Result<Scanned, Vec<Problem>> {
-    let next = Token { kind: Kind::Newline, range: 0..0, slip: None };
+    let next = Token { kind: TokenKind::Newline, range: 0..0, slip: None };
     let mut scanner = Scanner {
         text: &file.text,
         lexer: Lexer::new(&file.text),
@@ -35,7 +35,7 @@ pub(in crate::spec) fn scan(file: &Arc<SourceFile>) -> Result<Scanned, Vec<Probl
     let fatal = scanner.nodes(0).err();
     let readable = fatal.is_none();
     let problem =
-        |slip: Slip| Problem::at(&Span { file: file.clone(), range: slip.range }, slip.message).help(slip.help);
+        |slip: ScanError| Problem::at(&Span { file: file.clone(), range: slip.range }, slip.message).help(slip.help);
     let problems = scanner.slips.into_iter().chain(fatal).map(problem).collect();
     match String::from_utf8(scanner.lexer.kept) {
         Ok(text) if readable => Ok(Scanned { text, nodes: scanner.top_level, problems }),
@@ -49,44 +49,44 @@ struct Scanner<'a> {
     next: Token,
     last_end: usize,
     top_level: Vec<Range<usize>>,
-    slips: Vec<Slip>,
+    slips: Vec<ScanError>,
 }
 
 impl Scanner<'_> {
-    fn advance(&mut self) -> Result<Token, Slip> {
+    fn advance(&mut self) -> Result<Token, ScanError> {
         self.last_end = self.next.range.end;
         Ok(std::mem::replace(&mut self.next, self.lexer.token()?))
     }
 
-    fn report(&mut self, slip: Slip) -> Result<(), Slip> {
+    fn report(&mut self, slip: ScanError) -> Result<(), ScanError> {
         if self.slips.len() == MAX_SLIPS {
             let message = format!("the file was read no further, after {MAX_SLIPS} errors");
-            return Err(Slip::new(slip.range, message, "make sure that it is a spec"));
+            return Err(ScanError::new(slip.range, message, "make sure that it is a spec"));
         }
         self.slips.push(slip);
         Ok(())
     }
 
     fn at_node_end(&self) -> bool {
-        matches!(self.next.kind, Kind::Newline | Kind::Semicolon | Kind::Close | Kind::End)
+        matches!(self.next.kind, TokenKind::Newline | TokenKind::Semicolon | TokenKind::Close | TokenKind::End)
     }
 
     /// Reads up to the `}` of the block, or the end of the file.
-    fn nodes(&mut self, depth: usize) -> Result<(), Slip> {
+    fn nodes(&mut self, depth: usize) -> Result<(), ScanError> {
         loop {
             match self.next.kind {
-                Kind::End => return Ok(()),
-                Kind::Close if depth > 0 => return Ok(()),
-                Kind::Close => {
+                TokenKind::End => return Ok(()),
+                TokenKind::Close if depth > 0 => return Ok(()),
+                TokenKind::Close => {
                     let help = "remove it, or add the `{` that it belongs to";
-                    return Err(Slip::new(self.next.range.clone(), "this `}` closes no block", help));
+                    return Err(ScanError::new(self.next.range.clone(), "this `}` closes no block", help));
                 }
-                Kind::Newline => drop(self.advance()?),
-                Kind::Semicolon => {
+                TokenKind::Newline => drop(self.advance()?),
+                TokenKind::Semicolon => {
                     let spare = self.advance()?.range;
                     self.lexer.blank(spare);
                 }
-                Kind::Slashdash => {
+                TokenKind::Slashdash => {
                     let start = self.slashdash()?;
                     self.node(depth)?;
                     self.lexer.blank(start..self.last_end);
@@ -101,45 +101,53 @@ impl Scanner<'_> {
     }
 
     /// Takes a `/-` and the line breaks after it, and gives its start.
-    fn slashdash(&mut self) -> Result<usize, Slip> {
+    fn slashdash(&mut self) -> Result<usize, ScanError> {
         let range = self.advance()?.range;
-        while self.next.kind == Kind::Newline {
+        while self.next.kind == TokenKind::Newline {
             self.advance()?;
         }
-        if self.at_node_end() || self.next.kind == Kind::Slashdash {
-            return Err(Slip::new(range, "this `/-` has nothing to comment out", "remove it"));
+        if self.at_node_end() || self.next.kind == TokenKind::Slashdash {
+            return Err(ScanError::new(range, "this `/-` has nothing to comment out", "remove it"));
         }
         Ok(range.start)
     }
 
-    fn block(&mut self, depth: usize) -> Result<(), Slip> {
+    fn block(&mut self, depth: usize) -> Result<(), ScanError> {
         let open = self.advance()?.range;
         if depth == MAX_DEPTH {
             let message = format!("this block is past the limit of {MAX_DEPTH} levels of nesting");
-            return Err(Slip::new(open, message, "see that each block is closed, and move inner steps into `steps`"));
+            return Err(ScanError::new(
+                open,
+                message,
+                "see that each block is closed, and move inner steps into `steps`",
+            ));
         }
         self.nodes(depth + 1)?;
-        if self.advance()?.kind != Kind::Close {
-            return Err(Slip::new(open, "a block is not closed", "add the `}` of this block, or of one inside it"));
+        if self.advance()?.kind != TokenKind::Close {
+            return Err(ScanError::new(
+                open,
+                "a block is not closed",
+                "add the `}` of this block, or of one inside it",
+            ));
         }
         Ok(())
     }
 
-    fn node(&mut self, depth: usize) -> Result<(), Slip> {
+    fn node(&mut self, depth: usize) -> Result<(), ScanError> {
         let start = self.next.range.start;
         let mut slip = self.name()?;
         let mut has_block = false;
         while !self.at_node_end() {
-            let removed = if self.next.kind == Kind::Slashdash { Some(self.slashdash()?) } else { None };
+            let removed = if self.next.kind == TokenKind::Slashdash { Some(self.slashdash()?) } else { None };
             let here = self.next.range.clone();
-            if has_block && (removed.is_none() || self.next.kind != Kind::Open) {
+            if has_block && (removed.is_none() || self.next.kind != TokenKind::Open) {
                 slip = slip.or_else(|| Some(self.after_block(here.clone())));
             }
-            if self.next.kind == Kind::Open {
+            if self.next.kind == TokenKind::Open {
                 self.block(depth)?;
                 has_block |= removed.is_none();
             } else {
-                if removed.is_none() && here.start == self.last_end && self.next.kind != Kind::Equals {
+                if removed.is_none() && here.start == self.last_end && self.next.kind != TokenKind::Equals {
                     slip = slip.or_else(|| Some(self.touching(here)));
                 }
                 slip = slip.or(self.entry()?);
@@ -153,34 +161,34 @@ impl Scanner<'_> {
             self.lexer.kept[start..start + DAMAGED.len()].copy_from_slice(DAMAGED.as_bytes());
             self.report(slip)?;
         }
-        if self.next.kind == Kind::Semicolon {
+        if self.next.kind == TokenKind::Semicolon {
             self.advance()?;
         }
         Ok(())
     }
 
-    fn name(&mut self) -> Result<Option<Slip>, Slip> {
+    fn name(&mut self) -> Result<Option<ScanError>, ScanError> {
         let range = self.next.range.clone();
         let (message, help) = match self.next.kind {
-            Kind::Text if self.next.slip.is_none() && self.is_reserved_name() => {
+            TokenKind::Text if self.next.slip.is_none() && self.is_reserved_name() => {
                 ("this is no node's name", "remove it")
             }
-            Kind::Text => {
+            TokenKind::Text => {
                 let slip = self.advance()?.slip;
-                if slip.is_some() || self.next.kind != Kind::Equals {
+                if slip.is_some() || self.next.kind != TokenKind::Equals {
                     return Ok(slip);
                 }
                 let help = "end the line before with `\\` to continue it; a value is named by `let NAME VALUE`";
                 ("a line cannot start with a property", help)
             }
-            Kind::Open => ("this block belongs to no node", "move the `{` to the end of the line before"),
-            Kind::Annotation => MISPLACED_TYPE,
+            TokenKind::Open => ("this block belongs to no node", "move the `{` to the end of the line before"),
+            TokenKind::Annotation => MISPLACED_TYPE,
             _ => (
                 "a line must start with a name",
                 "end the line before with `\\` to continue it, or start with `values`",
             ),
         };
-        Ok(Some(Slip::new(range, message, help)))
+        Ok(Some(ScanError::new(range, message, help)))
     }
 
     fn is_reserved_name(&self) -> bool {
@@ -190,50 +198,56 @@ impl Scanner<'_> {
     }
 
     /// Takes an argument or a property, and gives its first fault.
-    fn entry(&mut self) -> Result<Option<Slip>, Slip> {
-        let is_name = self.next.kind == Kind::Text;
+    fn entry(&mut self) -> Result<Option<ScanError>, ScanError> {
+        let is_name = self.next.kind == TokenKind::Text;
         let slip = self.value()?;
-        if !is_name || self.next.kind != Kind::Equals {
+        if !is_name || self.next.kind != TokenKind::Equals {
             return Ok(slip);
         }
         let equals = self.advance()?.range;
-        if self.at_node_end() || matches!(self.next.kind, Kind::Open | Kind::Slashdash) {
+        if self.at_node_end() || matches!(self.next.kind, TokenKind::Open | TokenKind::Slashdash) {
             let help = "give one on the same line; a path with `{name}` in it needs quotes";
-            return Ok(slip.or(Some(Slip::new(equals, "this `=` has no value", help))));
+            return Ok(slip.or(Some(ScanError::new(equals, "this `=` has no value", help))));
         }
         Ok(slip.or(self.value()?))
     }
 
-    fn value(&mut self) -> Result<Option<Slip>, Slip> {
+    fn value(&mut self) -> Result<Option<ScanError>, ScanError> {
         let token = self.advance()?;
         Ok(match token.kind {
-            Kind::Annotation if matches!(self.next.kind, Kind::Text | Kind::Number) => self.advance()?.slip,
-            Kind::Annotation => {
-                Some(Slip::new(token.range, "this type has no value", "write `(u32)n`; a formula needs quotes"))
+            TokenKind::Annotation if matches!(self.next.kind, TokenKind::Text | TokenKind::Number) => {
+                self.advance()?.slip
             }
-            Kind::Equals => {
+            TokenKind::Annotation => {
+                Some(ScanError::new(token.range, "this type has no value", "write `(u32)n`; a formula needs quotes"))
+            }
+            TokenKind::Equals => {
                 let help = "a comparison needs quotes, as in \"n == 4\"; a property is written `name=value`";
-                Some(Slip::new(token.range, "this `=` follows no property's name", help))
+                Some(ScanError::new(token.range, "this `=` follows no property's name", help))
             }
             _ => token.slip,
         })
     }
 
-    fn after_block(&self, range: Range<usize>) -> Slip {
+    fn after_block(&self, range: Range<usize>) -> ScanError {
         match &self.text[range.clone()] {
             word @ ("else" | "else-if") => {
-                Slip::new(range, format!("`{word}` needs a line of its own"), "break the line after the `}`")
+                ScanError::new(range, format!("`{word}` needs a line of its own"), "break the line after the `}`")
             }
             _ => {
                 let help = "put arguments and properties before the `{`, and the next step on a new line";
-                Slip::new(range, "nothing can follow a block on its line", help)
+                ScanError::new(range, "nothing can follow a block on its line", help)
             }
         }
     }
 
-    fn touching(&self, range: Range<usize>) -> Slip {
+    fn touching(&self, range: Range<usize>) -> ScanError {
         let help = "put a space between two values; inside a string, write 'text' in single quotes, or use #\"…\"#";
-        Slip::new(range.start..self.text.ceil_char_boundary(range.start + 1), "this touches the value before it", help)
+        ScanError::new(
+            range.start..self.text.ceil_char_boundary(range.start + 1),
+            "this touches the value before it",
+            help,
+        )
     }
 }
 

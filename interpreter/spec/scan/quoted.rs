@@ -1,13 +1,13 @@
 //! Where a string ends, and whether it is well formed.
 
 use super::bare::{forbidden, is_forbidden};
-use super::lex::{Slip, is_newline, is_space, strip_newline};
+use super::lex::{ScanError, is_newline, is_space, strip_newline};
 
 const RAW: &str =
     "write `/` in a path; write source as a raw string, #\"…\"# or #\"\"\"…\"\"\"#; `\\\\` is one backslash";
 
 /// Gives the end of the string that starts at `start`, and its first fault. An error means that it has no end.
-pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<Slip>), Slip> {
+pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<ScanError>), ScanError> {
     let hashes = &text[start..text.len() - text[start..].trim_start_matches('#').len()];
     let multiline = text[start + hashes.len()..].starts_with("\"\"\"");
     let closing = format!("{}{hashes}", if multiline { "\"\"\"" } else { "\"" });
@@ -20,7 +20,7 @@ pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<Slip>), Sl
         let rest = &text[at..];
         let Some(c) = rest.chars().next().filter(|c| multiline || !is_newline(*c)) else {
             let help = if multiline { "" } else { "; a string of several lines stands between lines of `\"\"\"`" };
-            let unclosed = Slip::new(opening, "a string is not closed", format!("end it with `{closing}`{help}"));
+            let unclosed = ScanError::new(opening, "a string is not closed", format!("end it with `{closing}`{help}"));
             return if multiline { Err(unclosed) } else { Ok((at, Some(unclosed))) };
         };
         let mut length = c.len_utf8();
@@ -32,12 +32,14 @@ pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<Slip>), Sl
         } else {
             if c == '\\' && hashes.is_empty() {
                 length = escape_length(rest).unwrap_or_else(|| {
-                    slip.get_or_insert_with(|| Slip::new(at..at + 1, "this backslash starts no escape of KDL's", RAW));
+                    slip.get_or_insert_with(|| {
+                        ScanError::new(at..at + 1, "this backslash starts no escape of KDL's", RAW)
+                    });
                     1
                 });
             } else if is_forbidden(c) && slip.is_none() {
                 let (message, help) = forbidden(c);
-                slip = Some(Slip::new(at..at + length, message, help));
+                slip = Some(ScanError::new(at..at + length, message, help));
             }
             // Only a line's indentation, and whether more follows, is of interest.
             if let Some((_, line)) = lines.last_mut().filter(|(_, line)| line.is_empty() || line.ends_with(is_space)) {
@@ -51,14 +53,14 @@ pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<Slip>), Sl
         let indent = lines.last().map_or("", |(_, line)| line);
         let is_blank = |line: &str| line.chars().all(is_space);
         slip = if strip_newline(&text[opening.end..]).is_none() {
-            Some(Slip::new(opening, "these quotes must end their line", "start the text on the next line"))
+            Some(ScanError::new(opening, "these quotes must end their line", "start the text on the next line"))
         } else if !is_blank(indent) {
-            Some(Slip::new(at..end, "the closing quotes need a line of their own", "move them to the next line"))
+            Some(ScanError::new(at..end, "the closing quotes need a line of their own", "move them to the next line"))
         } else {
             lines.iter().find(|(_, line)| !is_blank(line) && !line.starts_with(indent)).map(|(line, _)| {
                 let help = "start every line with the same spaces or tabs that stand before the closing quotes";
                 let first = *line..text.ceil_char_boundary(line + 1);
-                Slip::new(first, "this line is indented less than the string's closing quotes", help)
+                ScanError::new(first, "this line is indented less than the string's closing quotes", help)
             })
         };
     }

@@ -16,7 +16,7 @@ fn arrays_keep_their_bytes() {
         ("'<i4'", "False", "()", Elem::I32, vec![], vec![1, 2, 3, 4]),
         ("'<u8'", "False", "(50, 100)", Elem::U64, vec![50, 100], long),
     ] {
-        assert_eq!(decode(&file(descr, fortran, written, &bytes)[..]), Ok(Array { elem, shape, bytes }));
+        assert_eq!(decode(&file(descr, fortran, written, &bytes)[..]), Ok(Array { elem, shape, bytes: bytes.into() }));
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::key::key;
 use super::store::Store;
 use crate::compile::compile;
-use crate::compile::cpp::Job;
+use crate::compile::cpp::Build;
 use crate::source::{CompileError, Compiled, Language, Source};
 
 /// Any number of processes may share one folder. Trouble with the folder only costs a compilation.
@@ -23,14 +23,14 @@ impl Cache {
         if source.language == Language::Wgsl {
             return Ok((compile(source)?, false));
         }
-        let job = Job::new(source)?;
-        let before = key(&job);
+        let build = Build::new(source)?;
+        let before = key(&build);
         if let Some(compiled) = before.and_then(|key| self.store.get(key)) {
             return Ok((compiled, true));
         }
-        let compiled = job.compile()?;
+        let compiled = build.compile()?;
         // A header that was edited meanwhile may have been read in either state.
-        if let Some(before) = before.filter(|before| key(&job) == Some(*before)) {
+        if let Some(before) = before.filter(|before| key(&build) == Some(*before)) {
             _ = self.store.put(before, &compiled);
         }
         Ok((compiled, false))

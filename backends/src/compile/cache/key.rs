@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::headers::Headers;
-use crate::compile::cpp::Job;
+use crate::compile::cpp::Build;
 use crate::source::Language;
 
 /// Variables through which hiprtc reads options or headers that cannot be seen from here.
@@ -20,26 +20,26 @@ const HIDDEN_INPUTS: [&str; 7] = [
 ];
 
 /// None where the result could depend on something that cannot be followed.
-pub(super) fn key(job: &Job) -> Option<blake3::Hash> {
-    let hip = job.source.language == Language::Hip;
+pub(super) fn key(build: &Build) -> Option<blake3::Hash> {
+    let hip = build.source.language == Language::Hip;
     let hidden = hip && HIDDEN_INPUTS.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
-    if hidden || job.options.others.iter().any(|option| may_name_a_file(option)) {
+    if hidden || build.options.others.iter().any(|option| may_name_a_file(option)) {
         return None;
     }
     // clang searches the system's folders too.
     let system: Vec<PathBuf> = if hip { vec!["/usr/local/include".into(), "/usr/include".into()] } else { Vec::new() };
-    let (folders, toolkit) = ([&job.options.folders[..], &system].concat(), [&job.toolkit[..], &system].concat());
+    let (folders, toolkit) = ([&build.options.folders[..], &system].concat(), [&build.toolkit[..], &system].concat());
     let mut headers = Headers::new(&folders, &toolkit);
-    headers.follow_text(job.options.others.join("\n").as_bytes())?;
-    headers.follow_text(job.program.as_bytes())?;
-    for header in &job.options.forced {
+    headers.follow_text(build.options.others.join("\n").as_bytes())?;
+    headers.follow_text(build.program.as_bytes())?;
+    for header in &build.options.forced {
         headers.follow_forced(header)?;
     }
     // The program holds our own wrapper, so a change to that is a new key too.
-    let words = job.options.words(job.source.language, &job.source.target);
+    let words = build.options.words(build.source.language, &build.source.target);
     let loader_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let compiler = (job.compiler.title(), compiler_files(job.compiler.path(), &loader_path)?);
-    let inputs = (env!("CARGO_PKG_VERSION"), job.source, &job.program, words, compiler, headers.found());
+    let compiler = (build.compiler.title(), compiler_files(build.compiler.path(), &loader_path)?);
+    let inputs = (env!("CARGO_PKG_VERSION"), build.source, &build.program, words, compiler, headers.found());
     Some(blake3::hash(&postcard::to_stdvec(&inputs).ok()?))
 }
 

@@ -1,11 +1,11 @@
 //! CUDA and HIP, through NVRTC and hiprtc.
 
+mod build;
 mod defines;
-mod job;
 mod log;
 mod options;
 mod rtc;
 mod signature;
 
-pub(super) use job::Job;
+pub(super) use build::Build;
 pub(crate) use rtc::Rtc;

@@ -19,7 +19,7 @@ pub(crate) struct Rtc {
 }
 
 /// What a compiler made of a program.
-pub(super) enum Outcome {
+pub(super) enum RtcOutput {
     Built { code: Vec<u8>, symbol: Option<String> },
     Refused { log: String },
 }
@@ -116,7 +116,7 @@ impl Rtc {
         text: &str,
         entry: &str,
         options: &[String],
-    ) -> Result<Outcome, CompileError> {
+    ) -> Result<RtcOutput, CompileError> {
         type Create = unsafe extern "C" fn(&mut Handle, *const c_char, *const c_char, c_int, Names, Names) -> Status;
         type AddName = unsafe extern "C" fn(Handle, *const c_char) -> Status;
         type Compile = unsafe extern "C" fn(Handle, c_int, Names) -> Status;
@@ -148,7 +148,9 @@ impl Rtc {
                 let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned();
                 // Any other status says nothing of the source, and must not count as a verdict on it.
                 return match status {
-                    INVALID_OPTION | COMPILATION | NAME_EXPRESSION_NOT_VALID | LINKING => Ok(Outcome::Refused { log }),
+                    INVALID_OPTION | COMPILATION | NAME_EXPRESSION_NOT_VALID | LINKING => {
+                        Ok(RtcOutput::Refused { log })
+                    }
                     _ => Err(self.trouble("CompileProgram", status, &log)),
                 };
             }
@@ -167,7 +169,7 @@ impl Rtc {
                     self.title()
                 )));
             }
-            Ok(Outcome::Built { code, symbol })
+            Ok(RtcOutput::Built { code, symbol })
         }
     }
 
@@ -198,7 +200,7 @@ impl Rtc {
             if text.is_null() { "error".into() } else { CStr::from_ptr(text).to_string_lossy() }
         };
         let prefix = self.pick("nvrtc", "hiprtc");
-        CompileError::Broken(crate::drivers::one_line(&format!("{prefix}{call}: {name} ({status}) {log}")))
+        CompileError::Broken(crate::text::one_line(&format!("{prefix}{call}: {name} ({status}) {log}")))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::source::{CompileError, Param, Source};
 pub(crate) struct Binding {
     group: u32,
     pub index: u32,
-    kind: Kind,
+    kind: BindingKind,
     /// The entry point touches it.
     pub used: bool,
     /// The entry point takes its `arrayLength`.
@@ -19,7 +19,7 @@ pub(crate) struct Binding {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+enum BindingKind {
     Storage { writable: bool },
     Scalar(naga::Scalar),
     Other(&'static str),
@@ -33,10 +33,12 @@ pub(super) fn bindings(module: &Module, entry: &FunctionInfo) -> Vec<Binding> {
             inner => inner,
         };
         let kind = match (variable.space, inner) {
-            (AddressSpace::Storage { access }, _) => Kind::Storage { writable: access.contains(StorageAccess::STORE) },
-            (AddressSpace::Uniform, TypeInner::Scalar(scalar)) => Kind::Scalar(*scalar),
-            (AddressSpace::Uniform, _) => Kind::Other("a uniform of more than one scalar"),
-            _ => Kind::Other("a texture or a sampler"),
+            (AddressSpace::Storage { access }, _) => {
+                BindingKind::Storage { writable: access.contains(StorageAccess::STORE) }
+            }
+            (AddressSpace::Uniform, TypeInner::Scalar(scalar)) => BindingKind::Scalar(*scalar),
+            (AddressSpace::Uniform, _) => BindingKind::Other("a uniform of more than one scalar"),
+            _ => BindingKind::Other("a texture or a sampler"),
         };
         let usage: GlobalUse = entry[handle];
         Some(Binding {
@@ -73,23 +75,23 @@ pub(super) fn check(source: &Source, bindings: &[Binding]) -> Result<Vec<bool>, 
             return Err(CompileError::Signature { message, argument: Some(index) });
         };
         match kind {
-            _ if fits(*param, *kind) => Ok(matches!(kind, Kind::Storage { writable: true })),
-            Kind::Storage { .. } => Err(wrong_argument(source, index, "a storage buffer")),
-            Kind::Scalar(scalar) => Err(wrong_argument(source, index, &format!("a uniform {}", name(*scalar)))),
-            Kind::Other(what) => Err(wrong_argument(source, index, what)),
+            _ if fits(*param, *kind) => Ok(matches!(kind, BindingKind::Storage { writable: true })),
+            BindingKind::Storage { .. } => Err(wrong_argument(source, index, "a storage buffer")),
+            BindingKind::Scalar(scalar) => Err(wrong_argument(source, index, &format!("a uniform {}", name(*scalar)))),
+            BindingKind::Other(what) => Err(wrong_argument(source, index, what)),
         }
     };
     source.params.iter().enumerate().map(check_one).collect()
 }
 
 /// As in C++, an integer's sign does not count. A type that WGSL lacks goes in a 32-bit integer.
-fn fits(param: Param, kind: Kind) -> bool {
+fn fits(param: Param, kind: BindingKind) -> bool {
     match (param, kind) {
-        (Param::Buffer, Kind::Storage { .. }) => true,
-        (Param::Scalar(elem @ (Elem::F16 | Elem::F32 | Elem::F64)), Kind::Scalar(scalar)) => {
+        (Param::Buffer, BindingKind::Storage { .. }) => true,
+        (Param::Scalar(elem @ (Elem::F16 | Elem::F32 | Elem::F64)), BindingKind::Scalar(scalar)) => {
             scalar.kind == ScalarKind::Float && usize::from(scalar.width) == elem.size()
         }
-        (Param::Scalar(elem), Kind::Scalar(scalar)) => {
+        (Param::Scalar(elem), BindingKind::Scalar(scalar)) => {
             scalar.kind != ScalarKind::Float && usize::from(scalar.width) == elem.size().max(4)
         }
         _ => false,

@@ -5,7 +5,7 @@ use std::ptr::{from_ref, null_mut};
 
 use super::api::{Api, Flavour, Object, Status, failure};
 use super::driver::Address;
-use crate::drivers::Gemm;
+use crate::gpu::Gemm;
 use crate::libraries::{Library, LoadError, Loaded, load};
 use crate::{DeviceError, Elem, ErrorKind};
 

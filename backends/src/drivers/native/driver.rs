@@ -9,14 +9,14 @@ use super::arrival;
 use super::blas::Blas;
 use super::modules::Modules;
 use super::pinned::Pinned;
-use crate::drivers::{Driver, Gemm, Span};
+use crate::gpu::{Driver, Gemm, Slice};
 use crate::source::{Argument, Launch};
 use crate::{DeviceError, DeviceId, ErrorKind, HostBuffer, Stream};
 
 /// The start of a buffer, in the device's address space.
 pub(crate) struct Address(pub u64);
 
-impl Span<'_, Address> {
+impl Slice<'_, Address> {
     pub(super) fn address(&self) -> u64 {
         self.buffer.0 + self.offset
     }
@@ -108,14 +108,14 @@ impl Driver for NativeDriver {
         Ok(Box::new(Pinned::zeroed(self.api()?, bytes)?))
     }
 
-    fn write(&mut self, to: Span<Address>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError> {
+    fn write(&mut self, to: Slice<Address>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError> {
         let stream = self.stream(stream)?;
         // SAFETY: the span is as long as `bytes`, and the wait ends the transfer while they are borrowed.
         unsafe { self.api()?.upload(to.address(), bytes.as_ptr(), bytes.len(), stream) }?;
         self.wait_for(stream)
     }
 
-    fn read(&mut self, from: Span<Address>, bytes: &mut [u8]) -> Result<(), DeviceError> {
+    fn read(&mut self, from: Slice<Address>, bytes: &mut [u8]) -> Result<(), DeviceError> {
         arrival::checked(bytes, |bytes| {
             // SAFETY: as for `write`.
             unsafe { self.api()?.download(bytes.as_mut_ptr(), from.address(), bytes.len(), self.main) }?;
@@ -123,23 +123,23 @@ impl Driver for NativeDriver {
         })
     }
 
-    fn memset(&mut self, to: Span<Address>, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError> {
+    fn memset(&mut self, to: Slice<Address>, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError> {
         // SAFETY: the span lies in a live buffer.
         unsafe { self.api()?.memset(to.address(), byte, to.bytes as usize, self.stream(stream)?) }
     }
 
-    fn copy(&mut self, from: Span<Address>, to: Span<Address>, stream: Option<Stream>) -> Result<(), DeviceError> {
+    fn copy(&mut self, from: Slice<Address>, to: Slice<Address>, stream: Option<Stream>) -> Result<(), DeviceError> {
         // SAFETY: both spans lie in live buffers, and have one length.
         unsafe { self.api()?.copy(to.address(), from.address(), to.bytes as usize, self.stream(stream)?) }
     }
 
-    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Span<Address>]) -> Result<(), DeviceError> {
+    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Slice<Address>]) -> Result<(), DeviceError> {
         let api = self.api()?;
         let shared = u32::try_from(launch.shared).map_err(|_| {
             failure(format!("{} bytes of shared memory are more than a launch can ask for", launch.shared))
         })?;
         let function = self.modules.function(api, launch.kernel, shared)?;
-        let mut addresses = buffers.iter().map(Span::address);
+        let mut addresses = buffers.iter().map(Slice::address);
         // The driver reads as many bytes as each parameter has, which in little-endian order are the low ones.
         let mut values: Vec<u64> = (launch.arguments.iter())
             .filter_map(|argument| match argument {

@@ -7,8 +7,8 @@ use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
 use wgpu::{Adapter, Backends, DeviceType, Features, Instance};
 
 use super::driver::WgpuDriver;
-use crate::drivers::text::{first_version, one_line};
 use crate::gpu::GpuDevice;
+use crate::text::{first_version, one_line};
 use crate::{Backend, Device, DeviceError, DeviceId, DeviceInfo, Elem, ErrorKind, Vendor};
 
 /// All that a compute shader can use. Features for drawing only slow the start.

@@ -7,7 +7,7 @@ use wgpu::{Buffer, BufferBinding, BufferUsages};
 use super::pipelines::Pipelines;
 use super::queue::Queue;
 use super::transfers::Transfers;
-use crate::drivers::{Driver, Gemm, Span};
+use crate::gpu::{Driver, Gemm, Slice};
 use crate::source::{Argument, Launch};
 use crate::{DeviceError, ErrorKind, HostBuffer, Scalar, Stream};
 
@@ -81,23 +81,23 @@ impl Driver for WgpuDriver {
         Ok(Box::new(vec![0; bytes]))
     }
 
-    fn write(&mut self, to: Span<Buffer>, bytes: &[u8], _: Option<Stream>) -> Result<(), DeviceError> {
+    fn write(&mut self, to: Slice<Buffer>, bytes: &[u8], _: Option<Stream>) -> Result<(), DeviceError> {
         self.transfers.write(&mut self.queue, to, bytes)
     }
 
-    fn read(&mut self, from: Span<Buffer>, bytes: &mut [u8]) -> Result<(), DeviceError> {
+    fn read(&mut self, from: Slice<Buffer>, bytes: &mut [u8]) -> Result<(), DeviceError> {
         self.transfers.read(&mut self.queue, from.buffer, from.offset, bytes)
     }
 
-    fn memset(&mut self, to: Span<Buffer>, byte: u8, _: Option<Stream>) -> Result<(), DeviceError> {
+    fn memset(&mut self, to: Slice<Buffer>, byte: u8, _: Option<Stream>) -> Result<(), DeviceError> {
         self.transfers.memset(&mut self.queue, to, byte)
     }
 
-    fn copy(&mut self, from: Span<Buffer>, to: Span<Buffer>, _: Option<Stream>) -> Result<(), DeviceError> {
+    fn copy(&mut self, from: Slice<Buffer>, to: Slice<Buffer>, _: Option<Stream>) -> Result<(), DeviceError> {
         self.transfers.copy(&mut self.queue, from, to)
     }
 
-    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Span<Buffer>]) -> Result<(), DeviceError> {
+    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Slice<Buffer>]) -> Result<(), DeviceError> {
         if launch.shared != 0 {
             return Err(refusal("WGSL has no dynamic shared memory"));
         }
@@ -108,17 +108,17 @@ impl Driver for WgpuDriver {
         }
         let scalars = self.send_scalars(launch.arguments)?;
         let built = self.pipelines.get(&self.queue, launch.kernel)?;
-        let mut spans = buffers.iter();
+        let mut slices = buffers.iter();
         let mut entries = Vec::new();
         for (index, argument) in (0..).zip(launch.arguments) {
             let binding = built.bindings.iter().find(|binding| binding.index == index);
             let (buffer, offset, size) = match argument {
                 Argument::Scalar(_) => (&scalars, u64::from(index) * SCALAR_SLOT as u64, 16),
                 Argument::Buffer { slack, .. } => {
-                    let span = spans.next().expect("each buffer argument has a span");
+                    let slice = slices.next().expect("each buffer argument has a span");
                     // A write past a binding is dropped unseen, so it takes in the slack unless the kernel would notice.
                     let slack = if binding.is_some_and(|binding| binding.measured) { 0 } else { *slack };
-                    (span.buffer, span.offset, ((span.bytes + slack) & !3).max(span.bytes.next_multiple_of(4)))
+                    (slice.buffer, slice.offset, ((slice.bytes + slack) & !3).max(slice.bytes.next_multiple_of(4)))
                 }
             };
             if binding.is_some() {

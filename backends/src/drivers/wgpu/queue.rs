@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use wgpu::{Buffer, BufferUsages, CommandEncoder};
 
-use crate::drivers::one_line;
+use crate::text::one_line;
 use crate::{DeviceError, ErrorKind};
 
 pub(super) struct Queue {

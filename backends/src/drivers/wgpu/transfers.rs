@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use wgpu::{Buffer, BufferUsages};
 
 use super::queue::Queue;
-use crate::drivers::Span;
+use crate::gpu::Slice;
 use crate::{DeviceError, ErrorKind};
 
 const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
@@ -24,11 +24,11 @@ fn chunks(bytes: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
 }
 
 /// Splits a span into the bytes before its whole words, those words, and the bytes after.
-fn split(span: &Span<Buffer>) -> [Range<u64>; 3] {
-    let end = span.offset + span.bytes;
-    let first = span.offset.next_multiple_of(WORD).min(end);
+fn split(slice: &Slice<Buffer>) -> [Range<u64>; 3] {
+    let end = slice.offset + slice.bytes;
+    let first = slice.offset.next_multiple_of(WORD).min(end);
     let last = (end - end % WORD).max(first);
-    [span.offset..first, first..last, last..end]
+    [slice.offset..first, first..last, last..end]
 }
 
 fn temporary(queue: &Queue, bytes: u64) -> Result<Buffer, DeviceError> {
@@ -71,7 +71,7 @@ impl Transfers {
         Ok(())
     }
 
-    pub fn write(&mut self, queue: &mut Queue, to: Span<Buffer>, bytes: &[u8]) -> Result<(), DeviceError> {
+    pub fn write(&mut self, queue: &mut Queue, to: Slice<Buffer>, bytes: &[u8]) -> Result<(), DeviceError> {
         let part = |range: Range<u64>| &bytes[(range.start - to.offset) as usize..(range.end - to.offset) as usize];
         let [head, words, tail] = split(&to);
         for edge in [head, tail] {
@@ -87,7 +87,7 @@ impl Transfers {
         Ok(())
     }
 
-    pub fn memset(&mut self, queue: &mut Queue, to: Span<Buffer>, byte: u8) -> Result<(), DeviceError> {
+    pub fn memset(&mut self, queue: &mut Queue, to: Slice<Buffer>, byte: u8) -> Result<(), DeviceError> {
         let [head, words, tail] = split(&to);
         for edge in [head, tail] {
             self.write_within_word(queue, to.buffer, edge.start, &[byte; 4][..(edge.end - edge.start) as usize])?;
@@ -111,7 +111,7 @@ impl Transfers {
         })
     }
 
-    pub fn copy(&mut self, queue: &mut Queue, from: Span<Buffer>, to: Span<Buffer>) -> Result<(), DeviceError> {
+    pub fn copy(&mut self, queue: &mut Queue, from: Slice<Buffer>, to: Slice<Buffer>) -> Result<(), DeviceError> {
         if from.offset % WORD != to.offset % WORD {
             return self.copy_through_host(queue, &from, &to, to.offset..to.offset + to.bytes);
         }
@@ -141,14 +141,14 @@ impl Transfers {
     fn copy_through_host(
         &mut self,
         queue: &mut Queue,
-        from: &Span<Buffer>,
-        to: &Span<Buffer>,
+        from: &Slice<Buffer>,
+        to: &Slice<Buffer>,
         part: Range<u64>,
     ) -> Result<(), DeviceError> {
         for (offset, bytes) in chunks(part) {
             let mut held = vec![0; bytes as usize];
             self.read(queue, from.buffer, from.offset + (offset - to.offset), &mut held)?;
-            self.write(queue, Span { buffer: to.buffer, offset, bytes }, &held)?;
+            self.write(queue, Slice { buffer: to.buffer, offset, bytes }, &held)?;
         }
         Ok(())
     }

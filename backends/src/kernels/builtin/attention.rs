@@ -6,48 +6,48 @@ use cubecl::prelude::*;
 
 use super::numbers::decay;
 use crate::DeviceError;
-use crate::kernels::job::{Job, Span, array};
+use crate::kernels::call::{Items, KernelCall, array};
 
 /// Scores that are kept at once, unless one row has more.
 const MOST_SCORES: usize = 1 << 23;
 
-pub(super) fn attention<R: Runtime>(job: &Job<'_, R>, heads: usize) -> Result<(), DeviceError> {
-    let [sequence, batch] = [0, 1].map(|axis| job.tensors[0].shape[axis] as usize);
-    let depth = job.last_axis(1) / heads;
+pub(super) fn attention<R: Runtime>(call: &KernelCall<'_, R>, heads: usize) -> Result<(), DeviceError> {
+    let [sequence, batch] = [0, 1].map(|axis| call.tensors[0].shape[axis] as usize);
+    let depth = call.last_axis(1) / heads;
     let all_rows = sequence * batch * heads;
     let most_rows = (MOST_SCORES / sequence).clamp(1, all_rows);
-    let scratch = job.scratch(job.accumulator(), most_rows * sequence);
+    let scratch = call.scratch(call.accumulator(), most_rows * sequence);
     for first_row in (0..all_rows).step_by(most_rows) {
         let rows = most_rows.min(all_rows - first_row);
-        let layout = || HeadsLaunch::new(job.start(0), first_row, sequence, batch, heads, depth);
-        for pass in job.passes(0..(rows * sequence) as u64, depth as u64 + 1)? {
+        let layout = || HeadsLaunch::new(call.start(0), first_row, sequence, batch, heads, depth);
+        for dispatch in call.dispatches(0..(rows * sequence) as u64, depth as u64 + 1)? {
             score::launch::<R>(
-                job.client,
-                pass.grid.clone(),
-                job.block,
-                job.address,
-                job.array(0),
-                array(&scratch, job.accumulator()),
+                call.client,
+                dispatch.grid.clone(),
+                call.block,
+                call.address,
+                call.array(0),
+                array(&scratch, call.accumulator()),
                 layout(),
-                job.real((depth as f64).sqrt().recip()),
-                pass.span(),
-                job.types(),
+                call.real((depth as f64).sqrt().recip()),
+                dispatch.span(),
+                call.types(),
             );
         }
-        for pass in job.passes(0..(rows * depth) as u64, 2 * (sequence as u64 + 1))? {
+        for dispatch in call.dispatches(0..(rows * depth) as u64, 2 * (sequence as u64 + 1))? {
             attend::launch::<R>(
-                job.client,
-                pass.grid.clone(),
-                job.block,
-                job.address,
-                job.array(0),
-                array(&scratch, job.accumulator()),
-                job.array(1),
+                call.client,
+                dispatch.grid.clone(),
+                call.block,
+                call.address,
+                call.array(0),
+                array(&scratch, call.accumulator()),
+                call.array(1),
                 layout(),
-                job.start(1) + first_row * depth,
-                pass.span(),
-                job.lacks_exp(),
-                job.types(),
+                call.start(1) + first_row * depth,
+                dispatch.span(),
+                call.lacks_exp(),
+                call.types(),
             );
         }
     }
@@ -90,7 +90,7 @@ fn score<E: Float, A: Float>(
     scores: &mut Array<A>,
     layout: Heads,
     scale: InputScalar,
-    span: Span,
+    span: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     for item in range_stepped(span.first(), span.end, span.stride()) {
@@ -112,7 +112,7 @@ fn attend<E: Float, A: Float>(
     out: &mut Array<E>,
     layout: Heads,
     out_start: usize,
-    span: Span,
+    span: Items,
     #[comptime] lacks_exp: bool,
     #[define(E, A)] _types: [StorageType; 2],
 ) {

@@ -3,32 +3,32 @@
 use cubecl::prelude::*;
 
 use crate::DeviceError;
-use crate::kernels::job::{Job, Span};
+use crate::kernels::call::{Items, KernelCall};
 
-pub(super) fn conv2d<R: Runtime>(job: &mut Job<'_, R>, stride: u64, padding: u64) -> Result<(), DeviceError> {
-    let padded = job.tensors[0].shape[2].max(job.tensors[0].shape[3]).saturating_add(padding.saturating_mul(2));
-    job.reach(padded)?;
+pub(super) fn conv2d<R: Runtime>(call: &mut KernelCall<'_, R>, stride: u64, padding: u64) -> Result<(), DeviceError> {
+    let padded = call.tensors[0].shape[2].max(call.tensors[0].shape[3]).saturating_add(padding.saturating_mul(2));
+    call.reach(padded)?;
     let (stride, padding) = (stride.min(padded) as usize, padding as usize);
-    let shape = |tensor: usize| [0, 1, 2, 3].map(|axis| job.tensors[tensor].shape[axis] as usize);
+    let shape = |tensor: usize| [0, 1, 2, 3].map(|axis| call.tensors[tensor].shape[axis] as usize);
     let planes = |tensor: usize| {
         let [_, channels, height, width] = shape(tensor);
-        PlanesLaunch::new(job.start(tensor), channels, height, width)
+        PlanesLaunch::new(call.start(tensor), channels, height, width)
     };
     let [_, channels, rows, columns] = shape(1);
     let rounds = channels * (rows * (columns + 2) + 2) + 1;
-    for pass in job.passes(0..job.tensors[3].elements(), rounds as u64)? {
+    for dispatch in call.dispatches(0..call.tensors[3].elements(), rounds as u64)? {
         convolve::launch::<R>(
-            job.client,
-            pass.grid.clone(),
-            job.block,
-            job.address,
-            job.array(0),
-            job.array(1),
-            job.array(2),
-            job.array(3),
-            ConvolutionLaunch::new(planes(0), planes(1), planes(3), job.start(2), stride, padding),
-            pass.span(),
-            job.types(),
+            call.client,
+            dispatch.grid.clone(),
+            call.block,
+            call.address,
+            call.array(0),
+            call.array(1),
+            call.array(2),
+            call.array(3),
+            ConvolutionLaunch::new(planes(0), planes(1), planes(3), call.start(2), stride, padding),
+            dispatch.span(),
+            call.types(),
         );
     }
     Ok(())
@@ -67,7 +67,7 @@ fn convolve<E: Numeric, A: Numeric>(
     bias: &Array<E>,
     out: &mut Array<E>,
     layer: Convolution,
-    span: Span,
+    span: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     for item in range_stepped(span.first(), span.end, span.stride()) {

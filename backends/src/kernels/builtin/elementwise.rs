@@ -3,24 +3,28 @@
 use cubecl::prelude::*;
 
 use crate::DeviceError;
-use crate::kernels::job::{Job, Span};
+use crate::kernels::call::{Items, KernelCall};
 
 /// Below this many bytes, a second kernel costs more than vectors save.
 const VECTOR_THRESHOLD: u64 = 1 << 18;
 
-pub(super) fn iota<R: Runtime>(job: &Job<'_, R>, start: crate::Scalar, step: crate::Scalar) -> Result<(), DeviceError> {
-    for pass in job.passes(0..job.tensors[0].elements(), 0)? {
+pub(super) fn iota<R: Runtime>(
+    call: &KernelCall<'_, R>,
+    start: crate::Scalar,
+    step: crate::Scalar,
+) -> Result<(), DeviceError> {
+    for dispatch in call.dispatches(0..call.tensors[0].elements(), 0)? {
         count_up::launch::<R>(
-            job.client,
-            pass.grid.clone(),
-            job.block,
-            job.address,
-            job.array(0),
-            job.start(0),
-            job.scalar(start),
-            job.scalar(step),
-            pass.span(),
-            job.types(),
+            call.client,
+            dispatch.grid.clone(),
+            call.block,
+            call.address,
+            call.array(0),
+            call.start(0),
+            call.scalar(start),
+            call.scalar(step),
+            dispatch.span(),
+            call.types(),
         );
     }
     Ok(())
@@ -32,7 +36,7 @@ fn count_up<E: Numeric, A: Numeric>(
     out_start: usize,
     start: InputScalar,
     step: InputScalar,
-    span: Span,
+    span: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     for index in range_stepped(span.first(), span.end, span.stride()) {
@@ -41,32 +45,32 @@ fn count_up<E: Numeric, A: Numeric>(
 }
 
 /// Takes vectors where the three tensors are aligned alike, and single elements before and after them.
-pub(super) fn add_or_mul<R: Runtime>(job: &Job<'_, R>, multiply: bool) -> Result<(), DeviceError> {
-    let length = job.tensors[0].elements() as usize;
-    let widest = (16 / job.stored().size()).min(if job.target.wgsl { 4 } else { 16 });
-    let aligned_alike = (1..3).all(|tensor| job.start(tensor) % widest == job.start(0) % widest);
-    let runs = if aligned_alike && job.tensors[0].region().bytes >= VECTOR_THRESHOLD {
-        let head = job.start(0).next_multiple_of(widest) - job.start(0);
+pub(super) fn add_or_mul<R: Runtime>(call: &KernelCall<'_, R>, multiply: bool) -> Result<(), DeviceError> {
+    let length = call.tensors[0].elements() as usize;
+    let widest = (16 / call.stored().size()).min(if call.limits.wgsl { 4 } else { 16 });
+    let aligned_alike = (1..3).all(|tensor| call.start(tensor) % widest == call.start(0) % widest);
+    let runs = if aligned_alike && call.tensors[0].region().bytes >= VECTOR_THRESHOLD {
+        let head = call.start(0).next_multiple_of(widest) - call.start(0);
         let tail = length - (length - head) % widest;
         vec![(0..head, 1), (head..tail, widest), (tail..length, 1)]
     } else {
         vec![(0..length, 1)]
     };
     for (run, width) in runs {
-        let [a, b, out] = [0, 1, 2].map(|tensor| (job.start(tensor) + run.start) / width);
-        for pass in job.passes(0..(run.len() / width) as u64, 0)? {
+        let [a, b, out] = [0, 1, 2].map(|tensor| (call.start(tensor) + run.start) / width);
+        for dispatch in call.dispatches(0..(run.len() / width) as u64, 0)? {
             combine::launch::<R>(
-                job.client,
-                pass.grid.clone(),
-                job.block,
-                job.address,
+                call.client,
+                dispatch.grid.clone(),
+                call.block,
+                call.address,
                 width,
-                job.array(0),
-                job.array(1),
-                job.array(2),
+                call.array(0),
+                call.array(1),
+                call.array(2),
                 CombinationLaunch::new(a, b, out, u32::from(multiply)),
-                pass.span(),
-                job.types(),
+                dispatch.span(),
+                call.types(),
             );
         }
     }
@@ -89,7 +93,7 @@ fn combine<E: Numeric, A: Numeric, N: Size>(
     b: &mut Array<Vector<E, N>>,
     out: &mut Array<Vector<E, N>>,
     how: Combination,
-    span: Span,
+    span: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     for index in range_stepped(span.first(), span.end, span.stride()) {

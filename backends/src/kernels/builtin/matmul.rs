@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::DeviceError;
-use crate::kernels::job::{Job, Span};
+use crate::kernels::call::{Items, KernelCall};
 
 /// A thread keeps this many rows of this many columns in registers.
 const PATCH: usize = 4;
@@ -36,36 +36,36 @@ impl Tiling {
     }
 }
 
-pub(super) fn matmul_or_linear<R: Runtime>(job: &Job<'_, R>, linear: bool) -> Result<(), DeviceError> {
+pub(super) fn matmul_or_linear<R: Runtime>(call: &KernelCall<'_, R>, linear: bool) -> Result<(), DeviceError> {
     let (bias, out) = if linear { (2, 3) } else { (1, 2) };
-    let (depth, columns) = (job.last_axis(0), job.last_axis(out));
-    let rows = job.tensors[out].elements() as usize / columns;
-    let threads = job.threads() as usize;
+    let (depth, columns) = (call.last_axis(0), call.last_axis(out));
+    let rows = call.tensors[out].elements() as usize / columns;
+    let threads = call.threads() as usize;
     let mut tiling = Tiling { threads, side: threads.min(256).isqrt(), unrolled: false };
-    tiling.unrolled = job.target.rounds.is_some_and(|limit| tiling.rounds(depth) >= limit);
+    tiling.unrolled = call.limits.rounds.is_some_and(|limit| tiling.rounds(depth) >= limit);
     let tiles = rows.div_ceil(tiling.tile()) * columns.div_ceil(tiling.tile());
     let (depth_stride, column_stride) = if linear { (1, depth) } else { (columns, 1) };
-    for pass in job.shared_passes(0..tiles as u64, 1, tiling.rounds(depth))? {
+    for dispatch in call.shared_dispatches(0..tiles as u64, 1, tiling.rounds(depth))? {
         multiply::launch::<R>(
-            job.client,
-            pass.grid.clone(),
-            job.block,
-            job.address,
-            job.array(0),
-            job.array(1),
-            job.array(bias),
-            job.array(out),
+            call.client,
+            dispatch.grid.clone(),
+            call.block,
+            call.address,
+            call.array(0),
+            call.array(1),
+            call.array(bias),
+            call.array(out),
             ProductLaunch::new(
-                MatrixLaunch::new(job.start(0), rows, depth, 1),
-                MatrixLaunch::new(job.start(1), columns, column_stride, depth_stride),
+                MatrixLaunch::new(call.start(0), rows, depth, 1),
+                MatrixLaunch::new(call.start(1), columns, column_stride, depth_stride),
                 depth,
                 u32::from(linear),
-                job.start(bias),
-                job.start(out),
+                call.start(bias),
+                call.start(out),
             ),
-            pass.span(),
+            dispatch.span(),
             tiling,
-            job.types(),
+            call.types(),
         );
     }
     Ok(())
@@ -107,7 +107,7 @@ fn multiply<E: Numeric, A: Numeric>(
     bias: &Array<E>,
     out: &mut Array<E>,
     product: Product,
-    span: Span,
+    span: Items,
     #[comptime] tiling: Tiling,
     #[define(E, A)] _types: [StorageType; 2],
 ) {

@@ -6,15 +6,15 @@ use super::numbers::decay;
 use super::reduce::{self, EXPONENTIALS, MAXIMUM, Reduction, SQUARES, SUM};
 use super::tree::{Axes, Tree};
 use crate::DeviceError;
-use crate::kernels::job::{Job, Span, array};
+use crate::kernels::call::{Items, KernelCall, array};
 
 /// Rows that are taken together, which bounds the scratch memory.
 const MOST_ROWS: usize = 1 << 19;
 
 /// `eps` is `layer_norm`'s.
-pub(super) fn softmax_or_layer_norm<R: Runtime>(job: &Job<'_, R>, eps: Option<f64>) -> Result<(), DeviceError> {
-    let length = job.last_axis(0);
-    let all_rows = job.tensors[0].elements() as usize / length;
+pub(super) fn softmax_or_layer_norm<R: Runtime>(call: &KernelCall<'_, R>, eps: Option<f64>) -> Result<(), DeviceError> {
+    let length = call.last_axis(0);
+    let all_rows = call.tensors[0].elements() as usize / length;
     let (kinds, divisor, [weight, bias, out]) = match eps {
         Some(_) => ([SUM, SQUARES], length, [1, 2, 3]),
         None => ([MAXIMUM, EXPONENTIALS], 1, [0, 0, 1]),
@@ -23,27 +23,32 @@ pub(super) fn softmax_or_layer_norm<R: Runtime>(job: &Job<'_, R>, eps: Option<f6
         let rows = MOST_ROWS.min(all_rows - first_row);
         let tree = Tree::new(Axes { outer: rows, length, inner: 1 });
         let (centres, spreads) = (tree.partials, tree.partials + rows);
-        let scratch = job.scratch(job.accumulator(), spreads + rows);
-        let [input, output] = [0, out].map(|tensor| job.start(tensor) + first_row * length);
+        let scratch = call.scratch(call.accumulator(), spreads + rows);
+        let [input, output] = [0, out].map(|tensor| call.start(tensor) + first_row * length);
         for (kind, results) in kinds.into_iter().zip([centres, spreads]) {
-            reduce::floats(job, &tree, &scratch, &Reduction { kind, input, centres, results: Some(results), divisor })?;
+            reduce::floats(
+                call,
+                &tree,
+                &scratch,
+                &Reduction { kind, input, centres, results: Some(results), divisor },
+            )?;
         }
-        for pass in job.passes(0..(rows * length) as u64, 0)? {
-            let (is_softmax, eps) = (u32::from(eps.is_none()), job.real(eps.unwrap_or(0.0)));
+        for dispatch in call.dispatches(0..(rows * length) as u64, 0)? {
+            let (is_softmax, eps) = (u32::from(eps.is_none()), call.real(eps.unwrap_or(0.0)));
             scale_rows::launch::<R>(
-                job.client,
-                pass.grid.clone(),
-                job.block,
-                job.address,
-                job.array(0),
-                job.array(weight),
-                job.array(bias),
-                array(&scratch, job.accumulator()),
-                job.array(out),
+                call.client,
+                dispatch.grid.clone(),
+                call.block,
+                call.address,
+                call.array(0),
+                call.array(weight),
+                call.array(bias),
+                array(&scratch, call.accumulator()),
+                call.array(out),
                 RowsLaunch::new(
                     input,
-                    job.start(weight),
-                    job.start(bias),
+                    call.start(weight),
+                    call.start(bias),
                     centres,
                     spreads,
                     output,
@@ -51,9 +56,9 @@ pub(super) fn softmax_or_layer_norm<R: Runtime>(job: &Job<'_, R>, eps: Option<f6
                     is_softmax,
                     eps,
                 ),
-                pass.span(),
-                job.lacks_exp(),
-                job.types(),
+                dispatch.span(),
+                call.lacks_exp(),
+                call.types(),
             );
         }
     }
@@ -81,7 +86,7 @@ fn scale_rows<E: Float, A: Float>(
     scratch: &Array<A>,
     out: &mut Array<E>,
     rows: Rows,
-    span: Span,
+    span: Items,
     #[comptime] lacks_exp: bool,
     #[define(E, A)] _types: [StorageType; 2],
 ) {

@@ -2,11 +2,11 @@
 
 use cubecl::prelude::*;
 
-use crate::kernels::job::Job;
+use crate::kernels::call::KernelCall;
 use crate::kernels::types::{storage, widened};
 use crate::{Elem, Scalar};
 
-impl<R: Runtime> Job<'_, R> {
+impl<R: Runtime> KernelCall<'_, R> {
     /// Signed integers are taken as unsigned: sums and products have the same bits, and C++ defines their overflow.
     pub(super) fn stored(&self) -> Elem {
         let elem = self.tensors[0].elem;
@@ -36,7 +36,7 @@ impl<R: Runtime> Job<'_, R> {
 
     /// Vulkan has no `exp` for f64.
     pub(super) fn lacks_exp(&self) -> bool {
-        self.target.wgsl && self.accumulator() == Elem::F64
+        self.limits.wgsl && self.accumulator() == Elem::F64
     }
 
     pub(super) fn last_axis(&self, tensor: usize) -> usize {

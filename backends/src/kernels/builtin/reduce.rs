@@ -5,7 +5,7 @@ use cubecl::server::Handle;
 
 use super::numbers::decay;
 use super::tree::{Axes, Level, Tree};
-use crate::kernels::job::{Job, Span, array};
+use crate::kernels::call::{Items, KernelCall, array};
 use crate::kernels::types::storage;
 use crate::{DeviceError, Elem};
 
@@ -27,43 +27,47 @@ pub(super) struct Reduction {
     pub(super) divisor: usize,
 }
 
-pub(super) fn sum_or_mean<R: Runtime>(job: &Job<'_, R>, axis: Option<usize>, mean: bool) -> Result<(), DeviceError> {
-    let shape = &job.tensors[0].shape;
+pub(super) fn sum_or_mean<R: Runtime>(
+    call: &KernelCall<'_, R>,
+    axis: Option<usize>,
+    mean: bool,
+) -> Result<(), DeviceError> {
+    let shape = &call.tensors[0].shape;
     let reduced = axis.map_or(0..shape.len(), |axis| axis..axis + 1);
     let [outer, length, inner] = [&shape[..reduced.start], &shape[reduced.clone()], &shape[reduced.end..]]
         .map(|axes| axes.iter().product::<u64>() as usize);
     let tree = Tree::new(Axes { outer, length, inner });
-    if !job.stored().is_float() {
-        return integers(job, &tree, length, mean);
+    if !call.stored().is_float() {
+        return integers(call, &tree, length, mean);
     }
     let divisor = if mean { length } else { 1 };
-    let reduction = Reduction { kind: SUM, input: job.start(0), centres: 0, results: None, divisor };
-    floats(job, &tree, &job.scratch(job.accumulator(), tree.partials), &reduction)
+    let reduction = Reduction { kind: SUM, input: call.start(0), centres: 0, results: None, divisor };
+    floats(call, &tree, &call.scratch(call.accumulator(), tree.partials), &reduction)
 }
 
 pub(super) fn floats<R: Runtime>(
-    job: &Job<'_, R>,
+    call: &KernelCall<'_, R>,
     tree: &Tree,
     scratch: &Handle,
     reduction: &Reduction,
 ) -> Result<(), DeviceError> {
-    let output = job.tensors.len() - 1;
+    let output = call.tensors.len() - 1;
     for stage in &tree.stages {
-        for pass in job.passes(stage.items(), stage.rounds())? {
+        for dispatch in call.dispatches(stage.items(), stage.rounds())? {
             let to_output = u32::from(reduction.results.is_none());
             fold_floats::launch::<R>(
-                job.client,
-                pass.grid.clone(),
-                job.block,
-                job.address,
-                job.array(0),
-                array(scratch, job.accumulator()),
-                job.array(output),
-                stage.level(reduction.input, reduction.results.unwrap_or(job.start(output))),
+                call.client,
+                dispatch.grid.clone(),
+                call.block,
+                call.address,
+                call.array(0),
+                array(scratch, call.accumulator()),
+                call.array(output),
+                stage.level(reduction.input, reduction.results.unwrap_or(call.start(output))),
                 FoldLaunch::new(reduction.kind, reduction.centres, reduction.divisor, to_output),
-                pass.span(),
-                job.lacks_exp(),
-                job.types(),
+                dispatch.span(),
+                call.lacks_exp(),
+                call.types(),
             );
         }
     }
@@ -85,7 +89,7 @@ fn fold_floats<E: Float, A: Float>(
     out: &mut Array<E>,
     level: Level,
     fold: Fold,
-    span: Span,
+    span: Items,
     #[comptime] lacks_exp: bool,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
@@ -132,26 +136,26 @@ fn fold_floats<E: Float, A: Float>(
     }
 }
 
-fn integers<R: Runtime>(job: &Job<'_, R>, tree: &Tree, length: usize, mean: bool) -> Result<(), DeviceError> {
-    let elem = job.tensors[0].elem;
-    let word = if job.address == AddressType::U64 { Elem::U64 } else { job.accumulator() };
+fn integers<R: Runtime>(call: &KernelCall<'_, R>, tree: &Tree, length: usize, mean: bool) -> Result<(), DeviceError> {
+    let elem = call.tensors[0].elem;
+    let word = if call.address == AddressType::U64 { Elem::U64 } else { call.accumulator() };
     let bits = 8 * word.size() as u32;
     let sign = u64::from(mean && elem.is_signed_integer()) << (8 * elem.size() - 1);
-    let scratch = job.scratch(word, 2 * tree.partials);
+    let scratch = call.scratch(word, 2 * tree.partials);
     for stage in &tree.stages {
-        for pass in job.passes(stage.items(), stage.rounds() + u64::from(bits) + 1)? {
+        for dispatch in call.dispatches(stage.items(), stage.rounds() + u64::from(bits) + 1)? {
             fold_integers::launch::<R>(
-                job.client,
-                pass.grid.clone(),
-                job.block,
-                job.address,
-                job.array(0),
+                call.client,
+                dispatch.grid.clone(),
+                call.block,
+                call.address,
+                call.array(0),
                 array(&scratch, word),
-                job.array(1),
-                stage.level(job.start(0), job.start(1)),
+                call.array(1),
+                stage.level(call.start(0), call.start(1)),
                 QuotientLaunch::new(InputScalar::new(sign, storage(word)), if mean { length } else { 0 }, bits),
-                pass.span(),
-                [job.stored(), word].map(storage),
+                dispatch.span(),
+                [call.stored(), word].map(storage),
             );
         }
     }
@@ -176,7 +180,7 @@ fn fold_integers<E: Int, W: Int>(
     out: &mut Array<E>,
     level: Level,
     quotient: Quotient,
-    span: Span,
+    span: Items,
     #[define(E, W)] _types: [StorageType; 2],
 ) {
     for item in range_stepped(span.first(), span.end, span.stride()) {

@@ -54,11 +54,11 @@ fn abs(value: Value<'_>) -> Value<'_> {
 impl<'a> Lowering<'a> {
     /// CubeCL's tests for f64 in WGSL have their masks swapped.
     pub(super) fn is_nan(&self, value: Value<'a>) -> Value<'a> {
-        if self.target.wgsl { value.to(Elem::F32) } else { value }.unary(Elem::Bool, Comparison::IsNan)
+        if self.limits.wgsl { value.to(Elem::F32) } else { value }.unary(Elem::Bool, Comparison::IsNan)
     }
 
     pub(super) fn is_inf(&self, value: Value<'a>) -> Value<'a> {
-        if self.target.wgsl && value.elem == Elem::F64 {
+        if self.limits.wgsl && value.elem == Elem::F64 {
             return value.float(f64::MAX).below(abs(value));
         }
         value.unary(Elem::Bool, Comparison::IsInf)
@@ -66,12 +66,12 @@ impl<'a> Lowering<'a> {
 
     /// Gives `result`, or the other operand where one is NaN. WGSL's `min` and `max` may give either.
     pub(super) fn ignoring_nan(&self, a: Value<'a>, b: Value<'a>, result: Value<'a>) -> Value<'a> {
-        if self.target.wgsl { self.is_nan(a).select(b, self.is_nan(b).select(a, result)) } else { result }
+        if self.limits.wgsl { self.is_nan(a).select(b, self.is_nan(b).select(a, result)) } else { result }
     }
 
     /// WGSL's `pow` takes no negative base, and CubeCL's wrapper misses negative odd exponents.
     pub(super) fn pow(&self, base: Value<'a>, exponent: Value<'a>) -> Value<'a> {
-        if !self.target.wgsl {
+        if !self.limits.wgsl {
             return base.binary(base.elem, Arithmetic::Powf, exponent);
         }
         let magnitude = abs(base).binary(base.elem, Arithmetic::Powf, exponent);

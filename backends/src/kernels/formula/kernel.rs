@@ -12,7 +12,7 @@ use super::ir::{Ir, Value};
 use super::terms::{Fault, Lowering, Operand, contains, is_loop};
 use crate::Elem;
 use crate::formula::{Formula, Op, Term};
-use crate::kernels::job::Target;
+use crate::kernels::call::KernelLimits;
 use crate::kernels::types::storage;
 use crate::undefined::Undefined;
 
@@ -34,7 +34,7 @@ pub(super) struct Recipe {
     pub(super) scalars: Vec<Elem>,
     /// To count where the formula is true: how many positions a thread takes in each round. Otherwise it is stored.
     pub(super) counts: Option<u64>,
-    pub(super) target: Target,
+    pub(super) limits: KernelLimits,
     pub(super) block: CubeDim,
     pub(super) address: AddressType,
 }
@@ -76,7 +76,7 @@ impl Recipe {
 
     pub(super) fn can_fault(&self) -> bool {
         contains(&self.formula, &|part| match &part.term {
-            _ if is_loop(part) && self.target.rounds.is_some() => true,
+            _ if is_loop(part) && self.limits.rounds.is_some() => true,
             Term::Load { tensor, indices } => !indices.is_empty() || self.tensors[*tensor].short,
             Term::Apply(op, _) => part.elem.is_integer() && matches!(op, Op::Div | Op::Rem | Op::Shl | Op::Shr),
             Term::Reduce { op, .. } => *op != Op::Add,
@@ -128,8 +128,8 @@ impl Recipe {
 
         let first_fault = Fault { slot: ir.mutable(ir.integer(Elem::U32, 0)), position: ir.mutable(end) };
         let value_at = |position| {
-            let (target, counters) = (self.target, Vec::new());
-            Lowering { ir, target, tensors: &tensors, scalars: &scalars, first_fault, position, counters }
+            let (limits, counters) = (self.limits, Vec::new());
+            Lowering { ir, limits, tensors: &tensors, scalars: &scalars, first_fault, position, counters }
                 .lower(&self.formula)
         };
         if let Some((counts, per_round)) = arguments.counts.zip(self.counts) {

@@ -9,7 +9,7 @@ use super::kernel::{ATOMIC_WORD, FormulaKernel, Recipe, TensorForm, as_argument,
 use super::operators::wgsl_has_for_f64;
 use super::terms::{contains, is_loop};
 use crate::formula::{Compute, Formula, Term};
-use crate::kernels::job::{Job, array};
+use crate::kernels::call::{KernelCall, array};
 use crate::kernels::types::storage;
 use crate::{DeviceError, Elem, ErrorKind};
 
@@ -25,23 +25,23 @@ pub(in crate::kernels) enum Sink<'a> {
 
 /// `faults` gives the slots that faults go to, and is called only if the formula can meet one.
 pub(in crate::kernels) fn run<R: Runtime>(
-    mut job: Job<'_, R>,
+    mut call: KernelCall<'_, R>,
     compute: &Compute<'_>,
     sink: Sink<'_>,
     faults: impl FnOnce() -> Handle,
 ) -> Result<(), DeviceError> {
-    if job.target.wgsl && contains(compute.formula, &needs_f64_function) {
+    if call.limits.wgsl && contains(compute.formula, &needs_f64_function) {
         let message = "wgpu has no exponential, logarithmic or trigonometric functions for f64";
         return Err(DeviceError::new(ErrorKind::Missing, message));
     }
-    let long = compute.positions.end - compute.positions.start >= LONG_COUNT && job.target.rounds.is_none();
+    let long = compute.positions.end - compute.positions.start >= LONG_COUNT && call.limits.rounds.is_none();
     let counts = match sink {
         Sink::Store => None,
         Sink::Count(_) => Some(if long && compute.geometry == Default::default() { 4 } else { 1 }),
     };
     if counts == Some(4) {
         // Each thread ends with an atomic, so fewer threads are faster.
-        job.most_blocks = 8192;
+        call.most_blocks = 8192;
     }
     let form = |tensor: &crate::Tensor| TensorForm {
         elem: tensor.elem,
@@ -53,23 +53,23 @@ pub(in crate::kernels) fn run<R: Runtime>(
         tensors: compute.tensors.iter().map(form).collect(),
         scalars: compute.scalars.iter().map(|scalar| scalar.elem).collect(),
         counts,
-        target: job.target,
-        block: job.block,
-        address: job.address,
+        limits: call.limits,
+        block: call.block,
+        address: call.address,
     }));
     // How long a formula's loops are is not known here, so each position gets all the rounds that a thread has.
-    let rounds = job.target.rounds.filter(|_| contains(compute.formula, &is_loop)).map_or(0, |limit| limit - 1);
-    let passes = job.passes(compute.positions.clone(), rounds)?;
+    let rounds = call.limits.rounds.filter(|_| contains(compute.formula, &is_loop)).map_or(0, |limit| limit - 1);
+    let dispatches = call.dispatches(compute.positions.clone(), rounds)?;
     let counts = if let Sink::Count(counts) = sink { Some(counts.clone()) } else { None };
     let atomics = [counts, kernel.0.can_fault().then(faults)];
 
     // A launcher gathers its arguments in a thread-local, so nothing may return between here and its launch.
-    for pass in passes {
+    for dispatch in dispatches {
         let mut launcher = KernelLauncher::<R>::new(kernel.settings());
-        let mut addresses = vec![pass.items.start, pass.items.end, pass.blocks];
+        let mut addresses = vec![dispatch.items.start, dispatch.items.end, dispatch.blocks];
         for (index, tensor) in compute.tensors.iter().enumerate() {
-            launcher.register_array(job.array(index), storage(in_buffer(tensor.elem)).into());
-            addresses.extend([job.start(index) as u64, tensor.elements()]);
+            launcher.register_array(call.array(index), storage(in_buffer(tensor.elem)).into());
+            addresses.extend([call.start(index) as u64, tensor.elements()]);
             addresses.extend(&tensor.shape);
         }
         for handle in atomics.iter().flatten() {
@@ -81,7 +81,7 @@ pub(in crate::kernels) fn run<R: Runtime>(
         {
             launcher.register_scalar_raw(&bits.to_le_bytes()[..elem.size()], storage(elem));
         }
-        launcher.launch(pass.grid, kernel.clone(), job.client);
+        launcher.launch(dispatch.grid, kernel.clone(), call.client);
     }
     Ok(())
 }

@@ -65,7 +65,7 @@ impl<'a> Lowering<'a> {
             Op::Max => a.max(b),
             Op::Clz => a.bits().leading_zeros(),
             // Vulkan counts the bits of 32 at most.
-            Op::Popcount if self.target.wgsl && a.elem.size() == 8 => {
+            Op::Popcount if self.limits.wgsl && a.elem.size() == 8 => {
                 popcount(a.to(Elem::U32)) + popcount((a.bits() >> 32).to(Elem::U32))
             }
             Op::Popcount => popcount(a.bits()),

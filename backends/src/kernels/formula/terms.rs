@@ -5,7 +5,7 @@ use super::ir::{Ir, Value};
 use super::kernel::CUT_SHORT;
 use crate::Elem;
 use crate::formula::{Formula, Op, Term};
-use crate::kernels::job::Target;
+use crate::kernels::call::KernelLimits;
 use crate::undefined::Undefined;
 
 /// Counters that one round of an innermost reduction takes, where a device limits the rounds.
@@ -32,7 +32,7 @@ pub(super) struct Fault<'a> {
 #[derive(Clone)]
 pub(super) struct Lowering<'a> {
     pub(super) ir: &'a Ir,
-    pub(super) target: Target,
+    pub(super) limits: KernelLimits,
     pub(super) tensors: &'a [Operand<'a>],
     pub(super) scalars: &'a [Value<'a>],
     pub(super) first_fault: Fault<'a>,
@@ -107,7 +107,7 @@ impl<'a> Lowering<'a> {
     /// Runs `body` for each round up to an unsigned count.
     pub(super) fn repeat(&self, rounds: Value<'a>, body: impl FnOnce(Value<'a>)) {
         let range = [rounds.integer(0), rounds, rounds.integer(1)];
-        if self.target.rounds.is_none() {
+        if self.limits.rounds.is_none() {
             return self.ir.range(range, body);
         }
         let left = self.ir.mutable(rounds);
@@ -159,7 +159,7 @@ impl<'a> Lowering<'a> {
             let folded = self.apply(op, &[total, value]);
             total.set(if op == Op::Add { folded } else { step.is_zero().select(value, folded) });
         };
-        if self.target.rounds.is_none() || contains(body, &is_loop) {
+        if self.limits.rounds.is_none() || contains(body, &is_loop) {
             self.repeat(count, take);
         } else {
             let rounds = count / COUNTERS_PER_ROUND + (count % COUNTERS_PER_ROUND).min(count.integer(1));

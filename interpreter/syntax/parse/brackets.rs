@@ -5,18 +5,18 @@ use std::ops::Range;
 use gpuspec_backends::formula::Op;
 
 use super::{Parsed, Parser, refuse};
-use crate::expr::syntax::{Expr, Kind};
+use crate::syntax::{Expr, ExprKind};
 
 impl Parser<'_> {
-    pub(super) fn call(&mut self, callee: Expr) -> Parsed<(Kind, usize)> {
+    pub(super) fn call(&mut self, callee: Expr) -> Parsed<(ExprKind, usize)> {
         match &callee.kind {
-            Kind::Name(name) if name == "not" => return refuse(callee.range, "`not` is no operator", "write `!`"),
-            Kind::Name(_) | Kind::Field(..) => {}
+            ExprKind::Name(name) if name == "not" => return refuse(callee.range, "`not` is no operator", "write `!`"),
+            ExprKind::Name(_) | ExprKind::Field(..) => {}
             _ => return self.stray("an operator"),
         }
         let opened = self.advance()?.range;
         if self.take(")")? {
-            return Ok((Kind::Call(Box::new(callee), Vec::new()), 0));
+            return Ok((ExprKind::Call(Box::new(callee), Vec::new()), 0));
         }
         let first = self.nested(Self::expression)?;
         if self.take("in")? {
@@ -24,18 +24,18 @@ impl Parser<'_> {
         }
         let (arguments, height) = self.rest_of_list(first)?;
         self.close(")", opened)?;
-        Ok((Kind::Call(Box::new(callee), arguments), height))
+        Ok((ExprKind::Call(Box::new(callee), arguments), height))
     }
 
-    fn reduction(&mut self, callee: Expr, counter: Expr, opened: Range<usize>) -> Parsed<(Kind, usize)> {
+    fn reduction(&mut self, callee: Expr, counter: Expr, opened: Range<usize>) -> Parsed<(ExprKind, usize)> {
         const FORM: &str = "the form is `sum(k in 0..n, x[k])`";
         let op = match &callee.kind {
-            Kind::Name(name) if name == "sum" => Op::Add,
-            Kind::Name(name) if name == "min" => Op::Min,
-            Kind::Name(name) if name == "max" => Op::Max,
+            ExprKind::Name(name) if name == "sum" => Op::Add,
+            ExprKind::Name(name) if name == "min" => Op::Min,
+            ExprKind::Name(name) if name == "max" => Op::Max,
             _ => return refuse(callee.range, "only `sum`, `min` and `max` run over a range", FORM),
         };
-        let Kind::Name(counter) = counter.kind else {
+        let ExprKind::Name(counter) = counter.kind else {
             return refuse(counter.range, "the counter must be a name", FORM);
         };
         let from = self.nested(Self::expression)?;
@@ -50,22 +50,22 @@ impl Parser<'_> {
         self.close(")", opened)?;
         let height = from.height.max(to.height).max(body.height);
         let [from, to, body] = [from, to, body].map(|tree| Box::new(tree.expr));
-        Ok((Kind::Reduce { op, counter, from, to, body }, height))
+        Ok((ExprKind::Reduce { op, counter, from, to, body }, height))
     }
 
-    pub(super) fn index(&mut self, buffer: Expr) -> Parsed<(Kind, usize)> {
+    pub(super) fn index(&mut self, buffer: Expr) -> Parsed<(ExprKind, usize)> {
         let (buffer, opened) = (Box::new(buffer), self.advance()?.range);
         let from = if self.ahead() == ".." { None } else { Some(self.nested(Self::expression)?) };
         let parsed = match (self.take("..")?, from) {
             (false, Some(first)) => {
                 let (indices, height) = self.rest_of_list(first)?;
-                (Kind::Index(buffer, indices), height)
+                (ExprKind::Index(buffer, indices), height)
             }
             (_, from) => {
                 let to = if self.ahead() == "]" { None } else { Some(self.nested(Self::expression)?) };
                 let height = from.iter().chain(&to).map(|tree| tree.height).max().unwrap_or(0);
                 let [from, to] = [from, to].map(|end| end.map(|tree| Box::new(tree.expr)));
-                (Kind::Part { buffer, from, to }, height)
+                (ExprKind::Part { buffer, from, to }, height)
             }
         };
         self.close("]", opened)?;

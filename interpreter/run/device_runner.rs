@@ -4,41 +4,45 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gpuspec_backends::DeviceId;
-use gpuspec_backends::source::{CompileError, Compiled};
+use gpuspec_backends::source::Compiled;
 
-use super::Options;
 use super::compilers::{Compilation, Compilers};
+use super::device_worker::{DeviceWorker, NotRun};
 use super::lock::DeviceLock;
-use super::session::{NotRun, Session};
 use super::verdict::{self, Attempt};
-use crate::execute::protocol::{Failure, Job, Outcome};
+use super::{Advisor, Options};
+use crate::execute::protocol::Job;
+use crate::outcome::Kind;
+use crate::outcome::Outcome;
 use crate::plan::model::{Action, Plan};
 use crate::plan::{Planned, Planner, Prepared, Settings};
 use crate::report::Baseline;
-use crate::report::model::{DeviceRecord, Kind, Place, Status, TrialResult};
+use crate::report::model::{DeviceRecord, Place, Status, TrialResult};
 use crate::spec::Problem;
-use crate::suite::Trial;
+use crate::spec::Trial;
 
 /// A check that takes more than this share of a device's memory gets the device alone.
 const LARGE_SHARE: u64 = 4;
 
-/// What the lanes of a run have in common.
+/// What the devices' runners have in common.
 pub(crate) struct Shared {
     pub options: Options,
     pub settings: Arc<Settings>,
     pub compilers: Compilers,
     pub baseline: Option<Baseline>,
     pub retries: u32,
+    pub advisor: Advisor,
 }
 
 impl Shared {
-    pub fn new(options: Options, bench: bool) -> Shared {
+    pub fn new(options: Options, bench: bool, advisor: Advisor) -> Shared {
         Shared {
             settings: options.settings(bench),
             compilers: Compilers::new(options.cache.folder(), options.timeout),
             options,
             baseline: None,
             retries: 0,
+            advisor,
         }
     }
 
@@ -52,13 +56,15 @@ impl Shared {
     }
 }
 
-pub(crate) struct Lane {
+pub(crate) struct DeviceRunner {
     pub record: DeviceRecord,
     pub planner: Planner,
-    session: Session,
+    worker: DeviceWorker,
     shared: Arc<Shared>,
     /// Absent where the folder for temporary files cannot hold one.
     lock: Option<DeviceLock>,
+    /// Gets the reason for a long wait for the lock.
+    on_wait: Box<dyn Fn(&str) + Send>,
 }
 
 /// What is known of a device before it is open.
@@ -67,23 +73,24 @@ pub(super) fn bare_record(id: DeviceId) -> DeviceRecord {
     DeviceRecord { id: id.to_string(), backend: id.backend.to_string(), host, ..DeviceRecord::default() }
 }
 
-impl Lane {
-    pub fn new(session: Session, shared: Arc<Shared>) -> Lane {
-        let info = &session.info;
+impl DeviceRunner {
+    pub fn new(worker: DeviceWorker, shared: Arc<Shared>, on_wait: impl Fn(&str) + Send + 'static) -> DeviceRunner {
+        let info = &worker.info;
         let record = DeviceRecord {
             name: info.name.clone(),
             arch: info.arch.clone(),
             hardware: info.hardware,
             driver: info.driver_title(),
-            compiler: session.compiler.clone(),
+            compiler: worker.compiler.clone(),
             ..bare_record(info.id)
         };
-        Lane {
+        DeviceRunner {
             record,
             planner: Planner::new(info.clone(), shared.settings.clone()),
             lock: DeviceLock::of(info).ok(),
-            session,
+            worker,
             shared,
+            on_wait: Box::new(on_wait),
         }
     }
 
@@ -122,14 +129,16 @@ impl Lane {
                 Err(NotRun(message)) => TrialResult { status: Status::NotRun, message, ..TrialResult::default() },
             },
         };
-        (result.name, result.device, result.seconds) =
-            (trial.name.clone(), self.record.id.clone(), began.elapsed().as_secs_f64());
+        result.name = trial.name.clone();
+        result.device = self.record.id.clone();
+        result.seconds = began.elapsed().as_secs_f64();
         if result.kind.is_some() || result.status.is_failure() {
             result.repeat = Some(self.repeat(trial));
         }
         if matches!(result.kind, Some(Kind::Launch | Kind::Fault | Kind::Crash | Kind::Compile | Kind::Allocation)) {
-            result.help = crate::doctor::advice(&format!("{}\n{}", result.message, result.output), &self.session.info)
-                .or(result.help);
+            result.help =
+                (self.shared.advisor.explain)(&format!("{}\n{}", result.message, result.output), &self.worker.info)
+                    .or(result.help);
         }
         if let Some(baseline) = &self.shared.baseline {
             baseline.judge(&mut result, &self.record);
@@ -140,14 +149,14 @@ impl Lane {
     /// Runs `plan`, which is the prepared one or a sabotaged copy of it.
     pub fn attempt(&mut self, prepared: &Prepared, plan: Plan) -> Result<Attempt, NotRun> {
         let (kernels, cached_kernels) = match self.kernels(prepared)? {
-            Ok(kernels) => kernels,
-            Err(attempt) => return Ok(*attempt),
+            Kernels::Compiled { kernels, cached } => (kernels, cached),
+            Kernels::EndTheCheck(attempt) => return Ok(*attempt),
         };
         let is_timed = plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench(_)));
-        let is_large = self.session.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE);
-        self.session.ready()?;
-        let _held = self.lock.as_ref().map(|lock| lock.hold(is_timed || is_large)).transpose()?;
-        let (outcome, output) = self.session.run(Job { plan, kernels, timeout: prepared.timeout })?;
+        let is_large = self.worker.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE);
+        self.worker.ready()?;
+        let _held = self.lock.as_ref().map(|lock| lock.hold(is_timed || is_large, &self.on_wait)).transpose()?;
+        let (outcome, output) = self.worker.run(Job { plan, kernels, timeout: prepared.timeout })?;
         let Outcome::Failed(mut failure) = outcome else {
             return Ok(Attempt { outcome, place: None, output, cached_kernels });
         };
@@ -163,13 +172,12 @@ impl Lane {
         })
     }
 
-    /// The compiled kernels and the names of those from the cache, or the attempt that ends at a compiler.
-    fn kernels(&self, prepared: &Prepared) -> Result<Result<Loaded, Box<Attempt>>, NotRun> {
+    fn kernels(&self, prepared: &Prepared) -> Result<Kernels, NotRun> {
         let (mut kernels, mut cached) = (Vec::new(), Vec::new());
         for (index, kernel) in prepared.kernels.iter().enumerate() {
             let compilation = self.shared.compilers.get(&kernel.source)?;
             if let Some(attempt) = Attempt::at_compiler(prepared, index, &compilation) {
-                return Ok(Err(Box::new(attempt)));
+                return Ok(Kernels::EndTheCheck(Box::new(attempt)));
             }
             kernels.push(match compilation {
                 Compilation::Done { kernel: compiled, is_cached } => {
@@ -179,7 +187,7 @@ impl Lane {
                 _ => None,
             });
         }
-        Ok(Ok((kernels, cached)))
+        Ok(Kernels::Compiled { kernels, cached })
     }
 
     fn repeat(&self, trial: &Trial) -> String {
@@ -203,59 +211,10 @@ impl Lane {
     }
 }
 
-type Loaded = (Vec<Option<Arc<Compiled>>>, Vec<String>);
-
-impl Attempt {
-    /// How a check ends on account of one kernel's compilation, if it does.
-    pub fn at_compiler(prepared: &Prepared, index: usize, compilation: &Compilation) -> Option<Attempt> {
-        let kernel = &prepared.kernels[index];
-        let steps = prepared.plan.steps.iter().zip(&prepared.places);
-        let mut launches =
-            steps.filter(|(step, _)| matches!(step.action, Action::Launch { kernel, .. } if kernel == index));
-        launches.find_map(|(step, launch)| {
-            let must_not_compile = step.fails.as_ref().filter(|fails| fails.kind == Kind::Compile);
-            let failed = |kind: Kind, problem: Problem, output: &str| Attempt {
-                outcome: Outcome::Failed(Box::new(Failure {
-                    help: problem.help,
-                    ..Failure::new(kind, problem.message)
-                })),
-                place: problem.span,
-                output: output.to_owned(),
-                cached_kernels: Vec::new(),
-            };
-            Some(match compilation {
-                Compilation::Done { .. } => {
-                    must_not_compile?;
-                    failed(
-                        Kind::Assert,
-                        Problem::at(launch, "this step must fail with `compile`, and the kernel compiles"),
-                        "",
-                    )
-                }
-                Compilation::Refused(CompileError::Missing(reason) | CompileError::Unsupported(reason)) => Attempt {
-                    outcome: Outcome::Skipped(reason.clone()),
-                    place: None,
-                    output: String::new(),
-                    cached_kernels: Vec::new(),
-                },
-                Compilation::Refused(error @ CompileError::Rejected { message, log, .. }) => {
-                    if must_not_compile.is_some_and(|fails| fails.matches(Kind::Compile, &format!("{message}\n{log}")))
-                    {
-                        return None;
-                    }
-                    let problem = kernel.problem(error, launch);
-                    let wording = must_not_compile.and_then(|fails| fails.message.as_ref());
-                    let help = wording.map(|words| format!("it must fail to compile, but with the words `{words}`"));
-                    failed(Kind::Compile, Problem { help, ..problem }, log)
-                }
-                Compilation::Refused(error @ CompileError::Broken(_)) => {
-                    failed(Kind::Crash, kernel.problem(error, launch), "")
-                }
-                Compilation::Refused(error) => failed(Kind::Spec, kernel.problem(error, launch), ""),
-                Compilation::Broke { kind, message, output } => {
-                    failed(*kind, Problem::at(launch, format!("the kernel `{}`: {message}", kernel.name)), output)
-                }
-            })
-        })
-    }
+/// What the compilers made of a check's source kernels.
+enum Kernels {
+    /// `cached` names those that came from the cache.
+    Compiled { kernels: Vec<Option<Arc<Compiled>>>, cached: Vec<String> },
+    /// The check fails or is skipped before it reaches the device.
+    EndTheCheck(Box<Attempt>),
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{Doubt, Selection, Suite};
 use crate::plan::{Planned, Planner, Prepared, Settings};
 use crate::spec::{self, Problem};
+use crate::suite::{self, Selection, Suite};
 use crate::target::Table;
+use crate::validate::{LikelyErrors, validate};
 
 /// A folder with `spec.kdl` in it.
 pub(crate) struct Sample {
@@ -43,7 +44,7 @@ impl Sample {
 
     pub fn gather(&self, paths: &[&str], selection: &Selection) -> Result<Suite, Vec<Problem>> {
         let paths: Vec<_> = paths.iter().map(|path| self.folder.path().join(path)).collect();
-        let origins = super::find(&paths).map_err(|problem| vec![problem])?;
+        let origins = suite::find(&paths).map_err(|problem| vec![problem])?;
         Suite::gather(origins, selection, &self.settings)?.with_known_overrides(&self.settings)
     }
 
@@ -51,10 +52,10 @@ impl Sample {
         self.gather(&["spec.kdl"], &Selection::default())
     }
 
-    /// What `check` says, or with the other doubt what `run` does before it has a device.
-    pub fn problems(&self, doubt: Doubt) -> Vec<Problem> {
+    /// What `check` says, or with `LeaveToDevice` what `run` does before it has a device.
+    pub fn problems(&self, likely: LikelyErrors) -> Vec<Problem> {
         let settings = Arc::new(self.settings.clone());
-        self.suite().and_then(|suite| suite.validate(&settings, false, doubt)).unwrap_or_else(|problems| problems)
+        self.suite().and_then(|suite| validate(&suite, &settings, false, likely)).unwrap_or_else(|problems| problems)
     }
 
     pub fn render(&self, problems: &[Problem]) -> String {
@@ -65,7 +66,8 @@ impl Sample {
     pub fn plan(&self, target: &str) -> Planned {
         let suite =
             self.suite().and_then(Suite::readable).unwrap_or_else(|problems| panic!("{}", self.render(&problems)));
-        Planner::new(Table::builtin().imagine(target).unwrap(), Arc::new(self.settings.clone())).plan(&suite.all[0])
+        Planner::new(Table::builtin().synthetic_device(target).unwrap(), Arc::new(self.settings.clone()))
+            .plan(&suite.all[0])
     }
 
     pub fn prepared(&self, target: &str) -> Prepared {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::defines::defines;
 use super::options::Options;
-use super::rtc::{Outcome, Rtc};
+use super::rtc::{Rtc, RtcOutput};
 use super::{log, signature};
 use crate::source::{CompileError, Compiled, Language, Source};
 
@@ -21,7 +21,7 @@ const HIP_ASSERT: &str = "#if !defined(assert) && defined(NDEBUG)
 #endif
 ";
 
-pub(crate) struct Job<'a> {
+pub(crate) struct Build<'a> {
     pub source: &'a Source,
     pub compiler: &'static Rtc,
     /// All that the compiler is given to read.
@@ -32,8 +32,8 @@ pub(crate) struct Job<'a> {
     directory: Option<PathBuf>,
 }
 
-impl<'a> Job<'a> {
-    pub fn new(source: &'a Source) -> Result<Job<'a>, CompileError> {
+impl<'a> Build<'a> {
+    pub fn new(source: &'a Source) -> Result<Build<'a>, CompileError> {
         let compiler = Rtc::load(source.language)?;
         let directory =
             source.directory.as_ref().and_then(|directory| std::path::absolute(Path::new(".").join(directory)).ok());
@@ -44,7 +44,7 @@ impl<'a> Job<'a> {
         if !options.names_target {
             compiler.check_target(&source.target)?;
         }
-        Ok(Job { source, compiler, program: program(source, &toolkit)?, options, toolkit, directory })
+        Ok(Build { source, compiler, program: program(source, &toolkit)?, options, toolkit, directory })
     }
 
     pub fn compile(&self) -> Result<Compiled, CompileError> {
@@ -57,11 +57,11 @@ impl<'a> Job<'a> {
             return Err(self.no_entry());
         }
         match self.compiler.compile(&name, &self.program, &source.entry, &words)? {
-            Outcome::Built { code, symbol: Some(symbol) } => {
+            RtcOutput::Built { code, symbol: Some(symbol) } => {
                 Ok(Compiled { code, symbol, block: None, writes: Vec::new() })
             }
-            Outcome::Built { symbol: None, .. } => Err(self.no_entry()),
-            Outcome::Refused { log } => match self.explain(&log) {
+            RtcOutput::Built { symbol: None, .. } => Err(self.no_entry()),
+            RtcOutput::Refused { log } => match self.explain(&log) {
                 rejection @ CompileError::Rejected { .. } => self.compiles_a_sound_kernel(&name).and(Err(rejection)),
                 other => Err(other),
             },
@@ -76,8 +76,8 @@ impl<'a> Job<'a> {
         }
         let words = Options::default().words(self.source.language, &self.source.target);
         match self.compiler.compile(name, "__global__ void k(int* x) { x[threadIdx.x] = 1; }", "k", &words)? {
-            Outcome::Built { .. } => Ok(()),
-            Outcome::Refused { log } => Err(CompileError::Broken(format!(
+            RtcOutput::Built { .. } => Ok(()),
+            RtcOutput::Refused { log } => Err(CompileError::Broken(format!(
                 "{} refuses even a sound kernel: {}",
                 self.compiler.title(),
                 log::headline(&log)

@@ -6,7 +6,7 @@ pub(crate) fn one_line(text: &str) -> String {
 }
 
 /// The first dotted number in a text: `25.0.7` in `Mesa 25.0.7-2 (LLVM 19.1.7)`.
-pub(super) fn first_version(text: &str) -> Option<String> {
+pub(crate) fn first_version(text: &str) -> Option<String> {
     text.split(|c: char| !c.is_ascii_digit() && c != '.')
         .map(|word| word.trim_matches('.'))
         .find(|word| word.contains('.'))
@@ -14,7 +14,7 @@ pub(super) fn first_version(text: &str) -> Option<String> {
 }
 
 /// The text in a C array, which ends at a zero or with the array.
-pub(super) fn from_c_array(array: &[std::ffi::c_char]) -> String {
+pub(crate) fn from_c_array(array: &[std::ffi::c_char]) -> String {
     let bytes: &[u8] = bytemuck::cast_slice(array);
     String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }

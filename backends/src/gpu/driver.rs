@@ -4,7 +4,7 @@ use crate::source::Launch;
 use crate::{DeviceError, Elem, HostBuffer, Stream};
 
 /// Bytes of a buffer. They lie within it, and there is at least one.
-pub(crate) struct Span<'a, B> {
+pub(crate) struct Slice<'a, B> {
     pub buffer: &'a B,
     pub offset: u64,
     pub bytes: u64,
@@ -16,9 +16,9 @@ pub(crate) struct Gemm<'a, B> {
     pub m: u64,
     pub k: u64,
     pub n: u64,
-    pub a: Span<'a, B>,
-    pub b: Span<'a, B>,
-    pub out: Span<'a, B>,
+    pub a: Slice<'a, B>,
+    pub b: Slice<'a, B>,
+    pub out: Slice<'a, B>,
 }
 
 /// Work with no stream goes on a queue of the driver's own, which is not ordered against CubeCL's.
@@ -33,21 +33,21 @@ pub(crate) trait Driver {
 
     fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError>;
 
-    fn write(&mut self, to: Span<Self::Buffer>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError>;
+    fn write(&mut self, to: Slice<Self::Buffer>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError>;
 
-    fn read(&mut self, from: Span<Self::Buffer>, bytes: &mut [u8]) -> Result<(), DeviceError>;
+    fn read(&mut self, from: Slice<Self::Buffer>, bytes: &mut [u8]) -> Result<(), DeviceError>;
 
-    fn memset(&mut self, to: Span<Self::Buffer>, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError>;
+    fn memset(&mut self, to: Slice<Self::Buffer>, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError>;
 
     fn copy(
         &mut self,
-        from: Span<Self::Buffer>,
-        to: Span<Self::Buffer>,
+        from: Slice<Self::Buffer>,
+        to: Slice<Self::Buffer>,
         stream: Option<Stream>,
     ) -> Result<(), DeviceError>;
 
     /// `buffers` has one span for each buffer among the arguments, in order, without its slack.
-    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Span<Self::Buffer>]) -> Result<(), DeviceError>;
+    fn launch(&mut self, launch: &Launch<'_>, buffers: &[Slice<Self::Buffer>]) -> Result<(), DeviceError>;
 
     fn gemm(&mut self, gemm: Gemm<Self::Buffer>) -> Result<(), DeviceError>;
 

@@ -11,7 +11,7 @@ const MEMORY: u64 = 64 << 30;
 
 impl Table {
     /// The device that `name` stands for. Its memory, and each limit that the tables lack, is nominal.
-    pub fn imagine(&self, name: &str) -> Result<DeviceInfo, Unknown> {
+    pub fn synthetic_device(&self, name: &str) -> Result<DeviceInfo, Unknown> {
         match name {
             "cpu" => return Ok(cpu()),
             "wgpu" => return Ok(wgpu("vulkan")),
@@ -57,7 +57,7 @@ impl Table {
     }
 
     /// One imagined device for which this guard word is true, if there is any.
-    pub fn witnesses(&self, word: &str) -> Vec<DeviceInfo> {
+    pub fn sample_devices(&self, word: &str) -> Vec<DeviceInfo> {
         let (chip, features) = word.split_at(word.find(':').unwrap_or(word.len()));
         let stem = chip.trim_end_matches(['*', '+']);
         // Chips that can do much come first, so that few steps are skipped on them.
@@ -66,7 +66,7 @@ impl Table {
         let adapters = VENDORS
             .into_iter()
             .map(|vendor| DeviceInfo { vendor, ..wgpu(if vendor == Vendor::Apple { "metal" } else { "vulkan" }) });
-        let devices = chips.filter_map(|chip| self.imagine(&format!("{chip}{features}")).ok()).chain(adapters);
+        let devices = chips.filter_map(|chip| self.synthetic_device(&format!("{chip}{features}")).ok()).chain(adapters);
         devices
             .filter(|device| matches!(self.guard(word, device), Guard::Known(true) | Guard::NewTarget(true)))
             .take(1)

@@ -64,7 +64,7 @@ pub(crate) fn tell(text: &str) {
 }
 
 pub(crate) fn complain(errors: &str) {
-    errors.lines().for_each(|error| tell(&format!("error: {}", text::harmless(error))));
+    errors.lines().for_each(|error| tell(&format!("error: {}", text::escape_controls(error))));
 }
 
 pub(crate) fn diagnose(problems: &[Problem]) {
@@ -128,7 +128,7 @@ impl Console {
         if result.status.is_failure() {
             return self.say(&format!("{}\n", text::failure(result, device, self.color)));
         }
-        let printed = text::harmless_lines(result.output.trim_end());
+        let printed = text::escape_controls_in_lines(result.output.trim_end());
         let printed: String = printed.lines().map(|line| format!("\n    | {line}")).collect();
         self.say(&(text::line(result, device, self.color) + &printed))
     }

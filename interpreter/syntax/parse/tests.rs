@@ -5,20 +5,20 @@ fn show(expr: &Expr) -> String {
     let all = |exprs: &[Expr]| exprs.iter().map(show).collect::<Vec<_>>().join(" ");
     let end = |end: &Option<Box<Expr>>| end.as_deref().map(show).unwrap_or_default();
     match &expr.kind {
-        Kind::Integer(value) => value.to_string(),
-        Kind::Float(value) => format!("{value:?}"),
-        Kind::Text(text) => format!("'{text}'"),
-        Kind::Name(name) => name.clone(),
-        Kind::Unary(op, operand) => format!("({op:?} {})", show(operand)),
-        Kind::Binary(op, operands) => format!("({op:?} {})", all(&**operands)),
-        Kind::And(operands) => format!("(And {})", all(&**operands)),
-        Kind::Or(operands) => format!("(Or {})", all(&**operands)),
-        Kind::Conditional(operands) => format!("(If {})", all(&**operands)),
-        Kind::Call(callee, arguments) => format!("{}({})", show(callee), all(arguments)),
-        Kind::Index(buffer, indices) => format!("{}[{}]", show(buffer), all(indices)),
-        Kind::Part { buffer, from, to } => format!("{}[{}..{}]", show(buffer), end(from), end(to)),
-        Kind::Field(owner, name) => format!("{}.{name}", show(owner)),
-        Kind::Reduce { op, counter, from, to, body } => {
+        ExprKind::Integer(value) => value.to_string(),
+        ExprKind::Float(value) => format!("{value:?}"),
+        ExprKind::Text(text) => format!("'{text}'"),
+        ExprKind::Name(name) => name.clone(),
+        ExprKind::Unary(op, operand) => format!("({op:?} {})", show(operand)),
+        ExprKind::Binary(op, operands) => format!("({op:?} {})", all(&**operands)),
+        ExprKind::And(operands) => format!("(And {})", all(&**operands)),
+        ExprKind::Or(operands) => format!("(Or {})", all(&**operands)),
+        ExprKind::Conditional(operands) => format!("(If {})", all(&**operands)),
+        ExprKind::Call(callee, arguments) => format!("{}({})", show(callee), all(arguments)),
+        ExprKind::Index(buffer, indices) => format!("{}[{}]", show(buffer), all(indices)),
+        ExprKind::Part { buffer, from, to } => format!("{}[{}..{}]", show(buffer), end(from), end(to)),
+        ExprKind::Field(owner, name) => format!("{}.{name}", show(owner)),
+        ExprKind::Reduce { op, counter, from, to, body } => {
             format!("(Reduce{op:?} {counter} {} {} {})", show(from), show(to), show(body))
         }
     }

@@ -5,25 +5,25 @@ use std::sync::Arc;
 
 use gpuspec_backends::DeviceInfo;
 
-use super::interrupt::is_interrupted;
-use super::lane::Shared;
+use super::device_runner::Shared;
 use crate::plan::{Planned, Planner};
+use crate::process::is_interrupted;
+use crate::spec::Trial;
 use crate::spec::{Problem, Severity};
-use crate::suite::Trial;
 
 /// Plans are kept up to this many steps in all; the rest are made again when their turn comes.
 const KEPT_STEPS: usize = 200_000;
 const ENOUGH_ERRORS: usize = 50;
 
-pub(super) struct Ahead {
+pub(super) struct EarlyPlans {
     pub planner: Planner,
     /// Of the first trials.
     pub plans: Vec<Planned>,
     pub errors: Vec<Problem>,
 }
 
-impl Ahead {
-    pub fn of(device: DeviceInfo, trials: &[Trial], shared: &Shared) -> Ahead {
+impl EarlyPlans {
+    pub fn of(device: DeviceInfo, trials: &[Trial], shared: &Shared) -> EarlyPlans {
         let mut planner = Planner::new(device, shared.settings.clone());
         let (mut plans, mut errors, mut steps) = (Vec::new(), Vec::new(), 0);
         let mut wrong_checks = HashSet::new();
@@ -44,6 +44,6 @@ impl Ahead {
         }
         let warnings = planner.warnings.drain(..).filter(|_| shared.options.plan.strict);
         errors.extend(warnings.map(|warning| Problem { severity: Severity::Error, ..warning }));
-        Ahead { planner, plans, errors }
+        EarlyPlans { planner, plans, errors }
     }
 }

@@ -16,17 +16,21 @@ const MOST_BLOCKS: u64 = 65_535;
 
 /// What kernels need to know of their device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Target {
+pub(super) struct KernelLimits {
     pub(super) wgsl: bool,
     /// How many times one thread can go round loops, where that is limited.
     pub(super) rounds: Option<u64>,
     pub(super) block: u32,
 }
 
-impl Target {
-    pub(super) fn of(info: &DeviceInfo) -> Target {
+impl KernelLimits {
+    pub(super) fn of(info: &DeviceInfo) -> KernelLimits {
         let wgsl = info.id.backend == Backend::Wgpu;
-        Target { wgsl, rounds: (wgsl && !info.hardware).then_some(LAVAPIPE_ROUNDS), block: info.max_block.min(256) }
+        KernelLimits {
+            wgsl,
+            rounds: (wgsl && !info.hardware).then_some(LAVAPIPE_ROUNDS),
+            block: info.max_block.min(256),
+        }
     }
 }
 
@@ -36,14 +40,14 @@ pub(super) fn too_many_rounds() -> DeviceError {
 
 /// The items of one launch, and how many of its blocks share them. The other blocks do nothing.
 #[derive(CubeLaunch, CubeType)]
-pub(super) struct Span {
+pub(super) struct Items {
     pub(super) start: usize,
     pub(super) end: usize,
     pub(super) blocks: usize,
 }
 
 #[cube]
-impl Span {
+impl Items {
     /// This thread's first item. `ABSOLUTE_POS` would wrap at 2^32.
     pub(super) fn first(&self) -> usize {
         select(CUBE_POS < self.blocks, self.start + CUBE_POS * CUBE_DIM as usize + UNIT_POS as usize, self.end)
@@ -55,22 +59,22 @@ impl Span {
 }
 
 /// One launch.
-pub(super) struct Pass {
+pub(super) struct Dispatch {
     pub(super) grid: CubeCount,
     pub(super) items: Range<u64>,
     pub(super) blocks: u64,
 }
 
-impl Pass {
-    pub(super) fn span<R: Runtime>(&self) -> SpanLaunch<R> {
-        SpanLaunch::new(self.items.start as usize, self.items.end as usize, self.blocks as usize)
+impl Dispatch {
+    pub(super) fn span<R: Runtime>(&self) -> ItemsLaunch<R> {
+        ItemsLaunch::new(self.items.start as usize, self.items.end as usize, self.blocks as usize)
     }
 }
 
 /// A formula or built-in kernel with its arguments.
-pub(super) struct Job<'a, R: Runtime> {
+pub(super) struct KernelCall<'a, R: Runtime> {
     pub(super) client: &'a ComputeClient<R>,
-    pub(super) target: Target,
+    pub(super) limits: KernelLimits,
     pub(super) tensors: &'a [crate::Tensor],
     pub(super) handles: &'a [Handle],
     pub(super) block: CubeDim,
@@ -80,35 +84,43 @@ pub(super) struct Job<'a, R: Runtime> {
     grid: Option<[u32; 3]>,
 }
 
-impl<'a, R: Runtime> Job<'a, R> {
+impl<'a, R: Runtime> KernelCall<'a, R> {
     pub(super) fn new(
         client: &'a ComputeClient<R>,
-        target: Target,
+        limits: KernelLimits,
         tensors: &'a [crate::Tensor],
         handles: &'a [Handle],
         geometry: Geometry,
     ) -> Result<Self, DeviceError> {
-        let [x, y, z] = geometry.block.unwrap_or([target.block, 1, 1]);
+        let [x, y, z] = geometry.block.unwrap_or([limits.block, 1, 1]);
         let (block, address) = (CubeDim::new_3d(x, y, z), AddressType::U32);
         if [geometry.grid, geometry.block].iter().flatten().any(|axes| axes.contains(&0)) {
             return Err(DeviceError::new(ErrorKind::Launch, "a grid or block has an axis of zero"));
         }
-        let mut job =
-            Job { client, target, tensors, handles, block, address, most_blocks: MOST_BLOCKS, grid: geometry.grid };
+        let mut call = KernelCall {
+            client,
+            limits,
+            tensors,
+            handles,
+            block,
+            address,
+            most_blocks: MOST_BLOCKS,
+            grid: geometry.grid,
+        };
         for (tensor, handle) in tensors.iter().zip(handles) {
             if tensor.elem.is_minifloat() {
                 return Err(DeviceError::new(ErrorKind::Missing, format!("kernels do not compute in {}", tensor.elem)));
             }
-            job.reach(handle.size_in_used() / tensor.elem.size() as u64)?;
+            call.reach(handle.size_in_used() / tensor.elem.size() as u64)?;
         }
-        job.reach(geometry.grid.map_or(0, volume))?;
-        Ok(job)
+        call.reach(geometry.grid.map_or(0, volume))?;
+        Ok(call)
     }
 
     /// Makes addresses wide enough to count this far.
     pub(super) fn reach(&mut self, count: u64) -> Result<(), DeviceError> {
         if count > NARROW_REACH {
-            if self.target.wgsl {
+            if self.limits.wgsl {
                 return Err(DeviceError::new(ErrorKind::Launch, format!("wgpu's 32-bit indices cannot reach {count}")));
             }
             self.address = AddressType::U64;
@@ -121,30 +133,30 @@ impl<'a, R: Runtime> Job<'a, R> {
     }
 
     /// Launches in which each thread takes items, and goes round loops `rounds` times for each.
-    pub(super) fn passes(&self, items: Range<u64>, rounds: u64) -> Result<Vec<Pass>, DeviceError> {
-        self.shared_passes(items, self.threads(), rounds)
+    pub(super) fn dispatches(&self, items: Range<u64>, rounds: u64) -> Result<Vec<Dispatch>, DeviceError> {
+        self.shared_dispatches(items, self.threads(), rounds)
     }
 
     /// Launches in which a block takes `per_block` items at a time.
-    pub(super) fn shared_passes(
+    pub(super) fn shared_dispatches(
         &self,
         items: Range<u64>,
         per_block: u64,
         rounds: u64,
-    ) -> Result<Vec<Pass>, DeviceError> {
-        let turns = self.target.rounds.map_or(u64::MAX, |limit| limit / rounds.saturating_add(1));
+    ) -> Result<Vec<Dispatch>, DeviceError> {
+        let turns = self.limits.rounds.map_or(u64::MAX, |limit| limit / rounds.saturating_add(1));
         if turns == 0 {
             return Err(too_many_rounds());
         }
         let most_blocks = self.grid.map_or(self.most_blocks, volume);
         let length = most_blocks.saturating_mul(per_block).saturating_mul(turns);
-        let pass = |start: u64| {
+        let dispatch = |start: u64| {
             let items = start..items.end.min(start.saturating_add(length));
             let blocks = (items.end - start).div_ceil(per_block).min(most_blocks);
             let [x, y, z] = self.grid.unwrap_or([blocks as u32, 1, 1]);
-            Pass { grid: CubeCount::Static(x, y, z), items, blocks }
+            Dispatch { grid: CubeCount::Static(x, y, z), items, blocks }
         };
-        Ok(items.clone().step_by(length as usize).map(pass).collect())
+        Ok(items.clone().step_by(length as usize).map(dispatch).collect())
     }
 
     /// The whole allocation of a tensor.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use gpuspec_backends::Elem;
 use gpuspec_backends::source::{CompileError, Compiled, Source};
 
-use crate::spec::{self, Entry, Literal, Location, Node, Problem, Span};
+use super::npy::Array;
+use super::{Entry, Literal, Location, Node, Problem, Span};
 
 struct Memo<K, V>(LazyLock<Mutex<HashMap<K, V>>>);
 
@@ -19,12 +19,6 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
     fn get(&self, key: &K, make: impl FnOnce() -> V) -> V {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key.clone()).or_insert_with(make).clone()
     }
-}
-
-pub(crate) struct Array {
-    pub elem: Elem,
-    pub shape: Vec<u64>,
-    pub bytes: Arc<Vec<u8>>,
 }
 
 /// The same for every path to one file.
@@ -42,7 +36,7 @@ fn placed(problem: Problem, path: &Span) -> Problem {
 
 pub(crate) fn nodes(location: &Location, path: &Span) -> Result<Arc<Vec<Node>>, Problem> {
     static READ: Memo<Location, Result<Arc<Vec<Node>>, Vec<Problem>>> = Memo::new();
-    READ.get(location, || spec::load(location).map(Arc::new))
+    READ.get(location, || super::load(location).map(Arc::new))
         .map_err(|mut problems| placed(problems.swap_remove(0), path))
 }
 
@@ -50,7 +44,7 @@ pub(crate) fn nodes(location: &Location, path: &Span) -> Result<Arc<Vec<Node>>, 
 pub(crate) fn source(location: &Location, path: &Span) -> Result<Entry, Problem> {
     static READ: Memo<Location, Result<Entry, Problem>> = Memo::new();
     let read = || {
-        let file = spec::read_text(location)?;
+        let file = super::read_text(location)?;
         Ok(Entry {
             value: Literal::Text(file.text.clone()),
             span: Span { range: 0..file.text.len(), file },
@@ -62,10 +56,7 @@ pub(crate) fn source(location: &Location, path: &Span) -> Result<Entry, Problem>
 
 pub(crate) fn array(location: &Location, path: &Span) -> Result<Arc<Array>, Problem> {
     static READ: Memo<Location, Result<Arc<Array>, String>> = Memo::new();
-    let read = || {
-        spec::npy::read(location)
-            .map(|array| Arc::new(Array { elem: array.elem, shape: array.shape, bytes: Arc::new(array.bytes) }))
-    };
+    let read = || super::npy::read(location).map(Arc::new);
     READ.get(location, read).map_err(|message| {
         Problem::at(path, message)
             .help("a path is relative to the file that holds it, and `numpy.save` writes such a file")

@@ -12,7 +12,7 @@ const FUEL: u64 = 50_000;
 const MOST_STEPS: usize = 1000;
 
 /// What this misses is still found when the check runs.
-pub(crate) fn rehearse(prepared: &Prepared) -> Result<(), Problem> {
+pub(crate) fn dry_run(prepared: &Prepared) -> Result<(), Problem> {
     let mut ledger = Ledger::new(&prepared.plan.buffers);
     for (step, place) in prepared.plan.steps.iter().zip(&prepared.places).take(MOST_STEPS) {
         if step.fails.is_none()

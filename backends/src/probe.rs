@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Library, Loaded, load};
 use crate::compile::Rtc;
 use crate::drivers::{cuda, hip};
+use crate::libraries::{Library, Loaded, load};
 use crate::source::Language;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,13 +51,6 @@ pub fn probe(library: Library) -> LibraryProbe {
         Err(error) => probe.error = Some(error),
     }
     probe
-}
-
-impl Loaded {
-    /// What follows `.so.` in the file's name.
-    pub(crate) fn version_in_name(&self) -> Option<String> {
-        Some(self.path.file_name()?.to_str()?.split_once(".so.")?.1.to_owned())
-    }
 }
 
 fn cublas_version(loaded: &Loaded) -> Result<String, String> {

@@ -1,4 +1,4 @@
-//! The harness's front on the runner.
+//! Hands the trials to libtest-mimic, and runs each when it is asked for.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,14 +8,16 @@ use clap::Parser;
 use libtest_mimic::{Arguments, Completion, Failed};
 
 use super::snapshots::{self, Assert};
-use crate::cli::console::{Ended, Error, diagnose, has_color, tell};
-use crate::cli::run::{Judging, compare_with_baseline};
-use crate::cli::variables;
+use crate::front::console::{Ended, Error, diagnose, has_color, tell};
+use crate::front::variables;
+use crate::front::{Judging, compare_with_baseline};
 use crate::plan::Planned;
 use crate::report::model::{Status, TrialResult};
 use crate::report::{Exit, text};
-use crate::run::{self, Lane, Shared};
-use crate::suite::{self, Doubt, Selection, Suite, Trial};
+use crate::run::{self, DeviceRunner, Shared};
+use crate::spec::Trial;
+use crate::suite::{self, Selection, Suite};
+use crate::validate::{LikelyErrors, validate};
 
 /// The options of `gpuspec run`, from their variables alone: the arguments are libtest's.
 #[derive(Parser)]
@@ -27,10 +29,10 @@ struct Variables {
     judging: Judging,
 }
 
-/// The lanes, and what they have found so far.
+/// The devices' runners, and what they have found so far.
 #[derive(Default)]
-struct Bank {
-    lanes: Vec<Lane>,
+struct HarnessState {
+    runners: Vec<DeviceRunner>,
     results: Vec<TrialResult>,
 }
 
@@ -65,12 +67,12 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     let mut suite = gather(&package.join(folder), &selection, &by_libtest, &shared)?;
     let listed = suite.chosen.clone();
     suite.chosen.retain(|trial| by_libtest.admits_name(&trial.name));
-    let warnings = suite.validate(&shared.settings, shared.options.plan.strict, Doubt::LeaveToDevice)?;
+    let warnings = validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice)?;
 
-    let mut bank = Bank::default();
+    let mut state = HarnessState::default();
     if !suite.chosen.is_empty() {
         match open(&shared) {
-            Ok(lanes) => bank.lanes = lanes,
+            Ok(runners) => state.runners = runners,
             // The trials are listed all the same, and each then fails with the reason.
             Err(_) if arguments.list => {}
             Err(why) => return Err(Error::untested(why)),
@@ -78,29 +80,29 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     }
     if arguments.list {
         let trials = listed.iter().map(|trial| {
-            libtest_mimic::Trial::test(text::harmless(&trial.name), || Ok(()))
-                .with_ignored_flag(is_ruled_out(&mut bank.lanes, trial))
+            libtest_mimic::Trial::test(text::escape_controls(&trial.name), || Ok(()))
+                .with_ignored_flag(is_ruled_out(&mut state.runners, trial))
         });
         libtest_mimic::run(&arguments, trials.collect()).exit();
     }
     diagnose(&warnings);
-    for lane in &mut bank.lanes {
-        let caveat = if lane.record.hardware { "" } else { ", so no GPU is tested" };
-        tell(&text::harmless(&format!("gpuspec runs on {}{caveat}", lane.record.title())));
+    for runner in &mut state.runners {
+        let caveat = if runner.record.hardware { "" } else { ", so no GPU is tested" };
+        tell(&text::escape_controls(&format!("gpuspec runs on {}{caveat}", runner.record.title())));
         // Planning them all first lets the compilers work ahead.
-        suite.chosen.iter().for_each(|trial| drop(lane.plan(trial)));
+        suite.chosen.iter().for_each(|trial| drop(runner.plan(trial)));
     }
 
-    let (began, bank) = (Instant::now(), Arc::new(Mutex::new(bank)));
+    let (began, state) = (Instant::now(), Arc::new(Mutex::new(state)));
     let trials = listed.into_iter().map(|trial| {
-        let bank = bank.clone();
-        libtest_mimic::Trial::ignorable_test(text::harmless(&trial.name), move || {
-            bank.lock().unwrap_or_else(PoisonError::into_inner).run(&trial, is_nextest)
+        let state = state.clone();
+        libtest_mimic::Trial::ignorable_test(text::escape_controls(&trial.name), move || {
+            state.lock().unwrap_or_else(PoisonError::into_inner).run(&trial, is_nextest)
         })
     });
     let conclusion = libtest_mimic::run(&arguments, trials.collect());
-    let Bank { lanes, results } = std::mem::take(&mut *bank.lock().unwrap_or_else(PoisonError::into_inner));
-    report.devices = lanes.iter().map(|lane| lane.record.clone()).collect();
+    let HarnessState { runners, results } = std::mem::take(&mut *state.lock().unwrap_or_else(PoisonError::into_inner));
+    report.devices = runners.iter().map(|runner| runner.record.clone()).collect();
     (report.results, report.shard, report.seconds, report.complete) =
         (results, suite.shard.clone(), began.elapsed().as_secs_f64(), true);
     compare_with_baseline(&mut report, &shared, &suite, &by_libtest);
@@ -113,8 +115,9 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
         && !judging.bench
         && shared.baseline.is_none()
         && !is_nextest;
-    let snapshots_hold =
-        !is_plain || conclusion.has_failed() || snapshots::hold(package, folder, &suite, &lanes, &report, assert);
+    let snapshots_hold = !is_plain
+        || conclusion.has_failed()
+        || snapshots::compare_snapshots(package, folder, &suite, &runners, &report, assert);
     Ok(if conclusion.has_failed() || !snapshots_hold { Exit::Failed } else { Exit::Success })
 }
 
@@ -132,37 +135,37 @@ fn gather(root: &Path, selection: &Selection, by_libtest: &Selection, shared: &S
     Ok(Suite::gather(origins, &Selection { shard: None, ..selection.clone() }, &shared.settings)?)
 }
 
-fn open(shared: &Arc<Shared>) -> Result<Vec<Lane>, String> {
-    run::open_all(&shared.options)()?
+fn open(shared: &Arc<Shared>) -> Result<Vec<DeviceRunner>, String> {
+    run::open_all(shared)()?
         .into_iter()
-        .map(|opening| Ok(Lane::new(opening.finish()?, shared.clone())))
+        .map(|opening| Ok(DeviceRunner::new(opening.finish()?, shared.clone(), tell)))
         .collect()
 }
 
 /// nextest shows a trial that skips itself as passed, so all that can be decided is decided when listing.
-fn is_ruled_out(lanes: &mut [Lane], trial: &Trial) -> bool {
-    let is_skipped = |lane: &mut Lane| match lane.planner.plan(trial) {
+fn is_ruled_out(runners: &mut [DeviceRunner], trial: &Trial) -> bool {
+    let is_skipped = |runner: &mut DeviceRunner| match runner.planner.plan(trial) {
         Planned::Skip(_) => true,
-        Planned::Run(prepared) => !prepared.kernels.is_empty() && lane.record.compiler.is_empty(),
+        Planned::Run(prepared) => !prepared.kernels.is_empty() && runner.record.compiler.is_empty(),
         Planned::Wrong { .. } => false,
     };
-    !lanes.is_empty() && lanes.iter_mut().all(is_skipped)
+    !runners.is_empty() && runners.iter_mut().all(is_skipped)
 }
 
-impl Bank {
+impl HarnessState {
     fn run(&mut self, trial: &Trial, is_nextest: bool) -> Result<Completion, Failed> {
         let (mut failures, mut skips) = (Vec::new(), Vec::new());
-        for lane in &mut self.lanes {
-            let planned = lane.plan(trial);
-            let result = lane.run(trial, &planned);
+        for runner in &mut self.runners {
+            let planned = runner.plan(trial);
+            let result = runner.run(trial, &planned);
             match result.status {
-                Status::Skipped => skips.push(text::harmless(&result.message)),
+                Status::Skipped => skips.push(text::escape_controls(&result.message)),
                 Status::Passed | Status::Xfailed => {}
-                _ => failures.push(text::failure(&result, &lane.record, has_color(&std::io::stdout()))),
+                _ => failures.push(text::failure(&result, &runner.record, has_color(&std::io::stdout()))),
             }
             self.results.push(result);
         }
-        match (failures.is_empty(), skips.len() == self.lanes.len()) {
+        match (failures.is_empty(), skips.len() == self.runners.len()) {
             (false, _) => Err(failures.join("\n\n").into()),
             (true, true) if is_nextest => {
                 Err(format!("skipped, which nextest would show as a pass: {}", skips.join("; ")).into())

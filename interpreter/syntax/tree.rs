@@ -6,13 +6,13 @@ use gpuspec_backends::formula::Op;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Expr {
-    pub kind: Kind,
+    pub kind: ExprKind,
     /// Bytes of the expression's text.
     pub range: Range<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum ExprKind {
     /// Any unit is multiplied in: `1.5 KiB` is 1536.
     Integer(i128),
     Float(f64),

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use gpuspec_backends::formula::Op;
 
-use super::syntax::{Expr, Kind, SyntaxError};
+use super::tree::{Expr, ExprKind, SyntaxError};
 use lex::{Lexer, Token, Word};
 
 /// No tree is higher than this, so that it is safe to walk one by recursion.
@@ -132,7 +132,7 @@ impl<'a> Parser<'a> {
         refuse(self.next.range.clone(), format!("expected {wanted}, found `{found}`"), help)
     }
 
-    fn tree(&self, kind: Kind, start: usize, below: usize) -> Parsed<Tree> {
+    fn tree(&self, kind: ExprKind, start: usize, below: usize) -> Parsed<Tree> {
         if below >= MAX_HEIGHT {
             let message = format!("this expression is more than {MAX_HEIGHT} operations deep");
             return refuse(self.last.clone(), message, "use `sum(k in a..b, …)`, or group its terms in brackets");
@@ -162,7 +162,7 @@ impl<'a> Parser<'a> {
         self.close(":", question)?;
         let otherwise = self.nested(Self::expression)?;
         let below = condition.height.max(then.height).max(otherwise.height);
-        self.tree(Kind::Conditional(Box::new([condition.expr, then.expr, otherwise.expr])), start, below)
+        self.tree(ExprKind::Conditional(Box::new([condition.expr, then.expr, otherwise.expr])), start, below)
     }
 
     fn operator(&self) -> Option<(usize, &'static str, Option<Op>)> {
@@ -188,9 +188,9 @@ impl<'a> Parser<'a> {
             let below = left.height.max(right.height);
             let operands = Box::new([left.expr, right.expr]);
             let kind = match op {
-                Some(op) => Kind::Binary(op, operands),
-                None if sign == "&&" => Kind::And(operands),
-                None => Kind::Or(operands),
+                Some(op) => ExprKind::Binary(op, operands),
+                None if sign == "&&" => ExprKind::And(operands),
+                None => ExprKind::Or(operands),
             };
             left = self.tree(kind, start, below)?;
             previous = Some(level);
@@ -223,7 +223,7 @@ impl<'a> Parser<'a> {
         let start = self.advance()?.range.start;
         let operand = self.nested(Self::unary)?;
         match op {
-            Some(op) => self.tree(Kind::Unary(op, Box::new(operand.expr)), start, operand.height),
+            Some(op) => self.tree(ExprKind::Unary(op, Box::new(operand.expr)), start, operand.height),
             None => Ok(operand),
         }
     }
@@ -242,7 +242,7 @@ impl<'a> Parser<'a> {
                         return refuse(dot, "a name must follow this `.`", "a field is written `device.name`");
                     }
                     let name = self.advance()?.range;
-                    (Kind::Field(Box::new(tree.expr), self.text[name].to_owned()), 0)
+                    (ExprKind::Field(Box::new(tree.expr), self.text[name].to_owned()), 0)
                 }
                 _ => return Ok(tree),
             };
@@ -252,10 +252,10 @@ impl<'a> Parser<'a> {
 
     fn primary(&mut self) -> Parsed<Tree> {
         let kind = match (&self.next.word, self.ahead()) {
-            (Word::Integer(value), _) => Kind::Integer(*value),
-            (Word::Float(value), _) => Kind::Float(*value),
-            (Word::Text, quoted) => Kind::Text(quoted[1..quoted.len() - 1].to_owned()),
-            (Word::Name, name) => Kind::Name(name.to_owned()),
+            (Word::Integer(value), _) => ExprKind::Integer(*value),
+            (Word::Float(value), _) => ExprKind::Float(*value),
+            (Word::Text, quoted) => ExprKind::Text(quoted[1..quoted.len() - 1].to_owned()),
+            (Word::Name, name) => ExprKind::Name(name.to_owned()),
             (Word::Sign, "(") => {
                 let opened = self.advance()?.range;
                 let mut inner = self.nested(Self::expression)?;

@@ -1,0 +1,188 @@
+//! What came of running a plan. A worker makes an outcome, and the runner turns it into a verdict.
+//!
+//! [`Kind`], [`Mismatch`] and [`Bench`] also go into the JSON report, so their fields can be added to and never renamed.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What happened. `xfail`, baselines and retries make a verdict of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Outcome {
+    Passed(Vec<Bench>),
+    Skipped(String),
+    Failed(Box<Failure>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    pub step: Option<usize>,
+    pub help: Option<String>,
+    pub mismatch: Option<Mismatch>,
+    pub benches: Vec<Bench>,
+    /// The device or its runtime reported it, so the worker cannot be trusted with another check.
+    pub spoils_worker: bool,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Failure {
+        Failure {
+            kind,
+            message: message.into(),
+            step: None,
+            help: None,
+            mismatch: None,
+            benches: Vec::new(),
+            spoils_worker: false,
+        }
+    }
+
+    pub fn overdue(timeout: Duration) -> Failure {
+        Failure {
+            help: Some("look for a kernel that never ends; `timeout SECONDS` or `--timeout` allows more".to_owned()),
+            spoils_worker: true,
+            ..Failure::new(Kind::Timeout, format!("the device's work was not done within {} s", timeout.as_secs_f64()))
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    Mismatch,
+    Unwritten,
+    Overrun,
+    Assert,
+    Compile,
+    Allocation,
+    Launch,
+    Fault,
+    Timeout,
+    Crash,
+    Slow,
+    Spec,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 12] = [
+        Kind::Mismatch,
+        Kind::Unwritten,
+        Kind::Overrun,
+        Kind::Assert,
+        Kind::Compile,
+        Kind::Allocation,
+        Kind::Launch,
+        Kind::Fault,
+        Kind::Timeout,
+        Kind::Crash,
+        Kind::Slow,
+        Kind::Spec,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Mismatch => "mismatch",
+            Kind::Unwritten => "unwritten",
+            Kind::Overrun => "overrun",
+            Kind::Assert => "assert",
+            Kind::Compile => "compile",
+            Kind::Allocation => "allocation",
+            Kind::Launch => "launch",
+            Kind::Fault => "fault",
+            Kind::Timeout => "timeout",
+            Kind::Crash => "crash",
+            Kind::Slow => "slow",
+            Kind::Spec => "spec",
+        }
+    }
+}
+
+/// Which elements of a buffer are wrong, and by how much.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Mismatch {
+    pub buffer: String,
+    pub shape: Vec<u64>,
+    pub judged: u64,
+    pub wrong: u64,
+    /// The headings of each element's `inputs`.
+    pub inputs: Vec<String>,
+    /// The first few and the worst, by index.
+    pub elements: Vec<Element>,
+    pub map: ErrorMap,
+    /// Wrong elements by error. Entry 0 counts up to 1 ulp, entry k over 2^(k-1) up to 2^k, and entry 33 all that is larger
+    /// or not a number. An integer's ulp is 1. Trailing zeros are left out, and under a condition there are no entries.
+    pub ulp_histogram: Vec<u64>,
+}
+
+/// One wrong element. Values are text, since JSON has neither NaN nor all 64-bit integers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Element {
+    /// Flat, in the whole buffer.
+    pub index: u64,
+    pub inputs: Vec<String>,
+    pub expected: String,
+    pub got: String,
+    pub error: String,
+    pub worst: bool,
+}
+
+/// The buffer as a grid of at most 64 by 64 cells. Seen as rows of `width` elements, the element in row r and column c
+/// counts in the cell (r / `cell_height`, c / `cell_width`).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct ErrorMap {
+    /// The last axis; for a buffer of one axis, a power of two, so that lanes and blocks line up.
+    pub width: u64,
+    pub height: u64,
+    pub cell_width: u64,
+    pub cell_height: u64,
+    /// Row, column and number of wrong elements, for each cell that has any.
+    pub cells: Vec<[u64; 3]>,
+}
+
+/// The timing of one `bench` block.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Bench {
+    /// The block's line in the spec.
+    pub line: usize,
+    pub samples: u32,
+    /// Executions in each sample.
+    pub rounds: u32,
+    /// Seconds for one execution: the median of the samples.
+    pub median: f64,
+    /// Seconds between the samples' first and third quartile.
+    pub spread: f64,
+    pub bytes_per_second: Option<f64>,
+    pub flops_per_second: Option<f64>,
+    /// The floor of `at-least=`: on the flops where there are any, else on the bytes.
+    pub at_least: Option<f64>,
+}
+
+impl Bench {
+    /// The name, value and unit of each figure that it has.
+    pub fn figures(&self) -> impl Iterator<Item = (&'static str, f64, &'static str)> {
+        [
+            ("flops_per_second", self.flops_per_second, "FLOP/s"),
+            ("bytes_per_second", self.bytes_per_second, "B/s"),
+            ("median", Some(self.median), "s"),
+            ("spread", Some(self.spread), "s"),
+        ]
+        .into_iter()
+        .filter_map(|(name, value, unit)| Some((name, value?, unit)))
+    }
+}
+
+/// As `4.10 TB/s`.
+pub(crate) fn rate(value: f64, unit: &str) -> String {
+    let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (scale, prefix) = prefixes.into_iter().find(|(scale, _)| value >= *scale).unwrap_or((1.0, ""));
+    format!("{} {prefix}{unit}", figures(value / scale))
+}
+
+/// To three significant figures, for a value from 1 up.
+pub(crate) fn figures(value: f64) -> String {
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$}")
+}

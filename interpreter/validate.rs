@@ -1,0 +1,134 @@
+//! Finds the errors in specs before any device is opened.
+//!
+//! Each trial is planned for a few synthetic devices, chosen so that between them they take every guarded branch, and
+//! each plan gets a dry run on the host.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use gpuspec_backends::{DeviceInfo, Vendor};
+
+use crate::execute;
+use crate::plan::{Planned, Planner, Settings};
+use crate::spec::{Problem, Severity, Trial};
+use crate::suite::Suite;
+use crate::target::{Guard, Table};
+
+/// More than are ever shown; looking further would only delay them.
+const ENOUGH_ERRORS: usize = 50;
+
+/// What to do about an error that every synthetic device has, and that a real one might not have.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LikelyErrors {
+    /// Say nothing: the trial will be planned for a real device next, and that decides.
+    LeaveToDevice,
+    Refuse,
+}
+
+enum Error {
+    Certain(Problem),
+    /// It depends on a `device.` value or a guard, which may differ on a real device.
+    Likely(Problem),
+}
+
+/// Gives the warnings, or all problems if any is an error. With `strict`, warnings are errors.
+pub(crate) fn validate(
+    suite: &Suite,
+    settings: &Settings,
+    strict: bool,
+    likely: LikelyErrors,
+) -> Result<Vec<Problem>, Vec<Problem>> {
+    // Under `--bench` more checks have something to observe, so more of them are planned to the end.
+    let settings = Arc::new(Settings { bench: true, ..settings.clone() });
+    let mut devices = SampleDevices { settings, planners: Vec::new(), by_words: HashMap::new() };
+    let (mut errors, mut likely_errors) = (Vec::new(), Vec::new());
+    let mut wrong_checks = HashSet::new();
+    for trial in &suite.chosen {
+        if wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
+            continue;
+        }
+        match devices.first_error(trial) {
+            Some(Error::Certain(problem)) => errors.push(problem),
+            Some(Error::Likely(problem)) => likely_errors.extend((likely == LikelyErrors::Refuse).then_some(problem)),
+            None => continue,
+        }
+        wrong_checks.insert(Arc::as_ptr(&trial.check));
+        if errors.len() == ENOUGH_ERRORS {
+            break;
+        }
+    }
+    let warnings = (devices.planners.into_iter().flat_map(|planner| planner.warnings))
+        .map(|warning| if strict { Problem { severity: Severity::Error, ..warning } } else { warning });
+    let problems: Vec<_> = suite.unread.iter().cloned().chain(errors).chain(likely_errors).chain(warnings).collect();
+    if problems.iter().any(|problem| problem.severity == Severity::Error) { Err(problems) } else { Ok(problems) }
+}
+
+/// A planner for each synthetic device that has been needed so far.
+struct SampleDevices {
+    settings: Arc<Settings>,
+    planners: Vec<Planner>,
+    /// By a table's address and the words asked. The planners keep the tables alive.
+    by_words: HashMap<(*const Table, BTreeSet<String>), Vec<usize>>,
+}
+
+impl SampleDevices {
+    fn first_error(&mut self, trial: &Trial) -> Option<Error> {
+        let mut waiting = self.of(&Table::builtin(), &BTreeSet::new());
+        let mut asked: BTreeSet<usize> = waiting.iter().copied().collect();
+        let (mut likely, mut runs_somewhere, mut words) = (None, false, BTreeSet::new());
+        while let Some(index) = waiting.pop() {
+            let planner = &mut self.planners[index];
+            match planner.plan(trial) {
+                Planned::Wrong { problem, is_certain: true } => return Some(Error::Certain(problem)),
+                Planned::Wrong { problem, .. } => likely = likely.or(Some(problem)),
+                Planned::Skip(_) => {}
+                Planned::Run(prepared) => match execute::dry_run(&prepared) {
+                    Err(problem) if !planner.used_device_values => return Some(Error::Certain(problem)),
+                    Err(problem) => likely = likely.or(Some(problem)),
+                    Ok(()) => runs_somewhere = true,
+                },
+            }
+            if !planner.words.is_subset(&words) {
+                words.append(&mut planner.words);
+                let table = planner.table(trial);
+                waiting.extend(self.of(&table, &words).into_iter().rev().filter(|&index| asked.insert(index)));
+            }
+        }
+        likely.filter(|_| !runs_somewhere).map(Error::Likely)
+    }
+
+    /// One planner for each way in which a device can answer these words.
+    fn of(&mut self, table: &Arc<Table>, words: &BTreeSet<String>) -> Vec<usize> {
+        let find = || {
+            let mut answers = HashSet::new();
+            let answer = |word: &String, device: &DeviceInfo| match table.guard(word, device) {
+                Guard::Known(holds) | Guard::NewTarget(holds) => Some(holds),
+                _ => None,
+            };
+            let distinct = candidates(table, words)
+                .filter(|device| answers.insert(words.iter().map(|word| answer(word, device)).collect::<Vec<_>>()));
+            let planner = |device: DeviceInfo| {
+                self.planners.iter().position(|planner| planner.device == device).unwrap_or_else(|| {
+                    self.planners.push(Planner::new(device, self.settings.clone()));
+                    self.planners.len() - 1
+                })
+            };
+            distinct.take(if words.is_empty() { 1 } else { usize::MAX }).map(planner).collect()
+        };
+        self.by_words.entry((Arc::as_ptr(table), words.clone())).or_insert_with(find).clone()
+    }
+}
+
+/// Chips that can do much come first, so that few steps are skipped on them.
+fn candidates<'a>(table: &'a Table, words: &'a BTreeSet<String>) -> impl Iterator<Item = DeviceInfo> + 'a {
+    let synthetic_device = |name: &str| table.synthetic_device(name).ok();
+    let usual = ["cpu", "sm_90", "gfx942", "gfx1201", "vulkan"].into_iter().filter_map(synthetic_device);
+    let adapters = [Vendor::Nvidia, Vendor::Amd, Vendor::Intel]
+        .into_iter()
+        .filter_map(move |vendor| Some(DeviceInfo { vendor, ..synthetic_device("vulkan")? }));
+    let software = synthetic_device("vulkan").map(|device| DeviceInfo { hardware: false, ..device });
+    let chips = table.names().filter_map(synthetic_device);
+    (usual.chain(adapters).chain(software).chain(chips).chain(words.iter().flat_map(|word| table.sample_devices(word))))
+        // Steps that the chip would skip are still to be validated.
+        .map(|device| DeviceInfo { no_kernels: None, ..device })
+}
