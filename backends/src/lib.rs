@@ -25,10 +25,12 @@ mod undefined;
 pub use cpu::{CpuDevice, host_memory};
 pub use drivers::hip::cubecl_knows;
 pub use model::builtin::Builtin;
-pub use model::device::{Allocation, Device, DeviceError, ErrorKind, Geometry, HostBuffer, Region, Stream, Tensor};
+pub use model::device::{
+    Allocation, Device, DeviceError, ErrorKind, Geometry, HostBuffer, MemoryKind, Region, Runtime, Stream, Tensor,
+};
 pub use model::elem::{Elem, Scalar};
 pub use model::float_format::FloatFormat;
-pub use model::info::{Backend, DeviceId, DeviceInfo, Vendor};
+pub use model::info::{Backend, Capabilities, DeviceId, DeviceInfo, Vendor};
 pub use model::{formula, source};
-pub use open::{describe, enumerate, open, open_driver_only, start};
+pub use open::{describe, enumerate, open, start};
 pub use probe::{LibraryProbe, probe};

@@ -26,13 +26,6 @@ pub fn open(id: DeviceId) -> Result<Box<dyn Device>, DeviceError> {
     start(describe(id)?)
 }
 
-/// Opens a device without CubeCL: transfers, source kernels and BLAS work, on the driver's own buffers.
-pub fn open_driver_only(id: DeviceId) -> Result<Box<dyn Device>, DeviceError> {
-    let mut info = describe(id)?;
-    info.no_kernels.get_or_insert_with(|| "the device was opened without CubeCL".to_owned());
-    start(info)
-}
-
 /// The first half of [`open`].
 pub fn describe(id: DeviceId) -> Result<DeviceInfo, DeviceError> {
     // Asking about a wedged neighbour would take this device down with it.

@@ -16,6 +16,7 @@ pub(super) fn wrong_argument(source: &Source, index: usize, taken: &str) -> Comp
     let given = match source.params[index] {
         Param::Buffer => "a buffer".to_owned(),
         Param::Scalar(elem) => format!("a scalar ({elem})"),
+        Param::Struct(bytes) => format!("a struct of {bytes} bytes"),
     };
     CompileError::Signature {
         message: format!("argument {} of `{}` is {taken}, but the launch gives {given}", index + 1, source.entry),

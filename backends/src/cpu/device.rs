@@ -6,9 +6,8 @@ use super::evaluate::{LANES, evaluate};
 use super::memory::{Memory, zeroed};
 use super::{builtins, host};
 use crate::formula::Compute;
-use crate::source::Launch;
 use crate::{
-    Allocation, Builtin, Device, DeviceError, DeviceInfo, ErrorKind, Geometry, HostBuffer, Region, Stream, Tensor,
+    Allocation, Builtin, Device, DeviceError, DeviceInfo, Geometry, HostBuffer, MemoryKind, Region, Stream, Tensor,
 };
 
 pub struct CpuDevice {
@@ -37,8 +36,13 @@ impl Device for CpuDevice {
         &self.info
     }
 
-    fn allocate(&mut self, bytes: u64) -> Result<Allocation, DeviceError> {
+    fn allocate(&mut self, bytes: u64, _: MemoryKind) -> Result<Allocation, DeviceError> {
         self.memory.allocate(bytes)
+    }
+
+    fn free(&mut self, allocation: Allocation) -> Result<(), DeviceError> {
+        self.memory.free(allocation);
+        Ok(())
     }
 
     fn release_all(&mut self) -> Result<(), DeviceError> {
@@ -76,11 +80,11 @@ impl Device for CpuDevice {
         Ok(Stream(self.streams - 1))
     }
 
-    fn sync(&mut self, stream: Option<Stream>) -> Result<(), DeviceError> {
-        self.undefined.take_if(|_| stream.is_none()).map_or(Ok(()), Err)
+    fn sync(&mut self, _: Option<Stream>) -> Result<(), DeviceError> {
+        self.undefined.take().map_or(Ok(()), Err)
     }
 
-    fn compute(&mut self, compute: &Compute<'_>) -> Result<(), DeviceError> {
+    fn compute(&mut self, compute: &Compute<'_>, _: Option<Stream>) -> Result<(), DeviceError> {
         let positions = compute.positions.start as usize..compute.positions.end as usize;
         let outcome = self.memory.fill(&compute.tensors[0], positions, LANES, compute.tensors, |views, run| {
             evaluate(compute.formula, views, compute.scalars, run)
@@ -103,11 +107,13 @@ impl Device for CpuDevice {
             .reduce(|| Ok(0), |earlier, later| Ok(earlier? + later?))
     }
 
-    fn builtin(&mut self, kernel: Builtin, tensors: &[Tensor], _: Geometry) -> Result<(), DeviceError> {
+    fn builtin(
+        &mut self,
+        kernel: Builtin,
+        tensors: &[Tensor],
+        _: Geometry,
+        _: Option<Stream>,
+    ) -> Result<(), DeviceError> {
         builtins::run(&mut self.memory, kernel, tensors)
-    }
-
-    fn launch(&mut self, _: &Launch<'_>) -> Result<(), DeviceError> {
-        Err(DeviceError::new(ErrorKind::Missing, "cpu runs formulas and built-in kernels, not kernel source"))
     }
 }

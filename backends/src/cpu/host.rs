@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use crate::{Backend, DeviceId, DeviceInfo, Elem, Vendor};
+use crate::{Backend, Capabilities, DeviceId, DeviceInfo, Elem, Vendor};
 
 /// The bytes of the host's memory that this process could still get.
 pub fn host_memory() -> u64 {
@@ -46,6 +46,8 @@ pub(super) fn describe() -> DeviceInfo {
         subgroups: false,
         ieee: true,
         no_kernels: None,
+        no_cubecl_runtime: None,
+        supports: Capabilities::of(Backend::Cpu),
     }
 }
 

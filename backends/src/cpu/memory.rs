@@ -29,6 +29,10 @@ impl Memory {
         Ok(Allocation(self.allocations.len() - 1))
     }
 
+    pub(super) fn free(&mut self, allocation: Allocation) {
+        self.allocations[allocation.0] = Vec::new();
+    }
+
     pub(super) fn release_all(&mut self) {
         self.allocations.clear();
     }

@@ -9,11 +9,11 @@ use cudarc::driver::sys::CUdevice_attribute::{self, *};
 
 use super::native::{Address, Api, COMPUTES, Flavour, NativeDriver, Status, failure, usable_memory};
 use crate::compile::Rtc;
-use crate::gpu::GpuDevice;
+use crate::gpu::{GpuDevice, start_cubecl};
 use crate::libraries::{Library, LoadError, Loaded, load};
 use crate::source::Language;
 use crate::text::{first_version, from_c_array};
-use crate::{Backend, Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
+use crate::{Backend, Capabilities, Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
 
 pub(crate) fn enumerate(wanted: impl Fn(&u32) -> bool) -> Result<Vec<DeviceInfo>, DeviceError> {
     const STUB_LIBRARY: Status = 34;
@@ -49,12 +49,8 @@ pub(crate) fn enumerate(wanted: impl Fn(&u32) -> bool) -> Result<Vec<DeviceInfo>
 pub(crate) fn open(info: DeviceInfo) -> Result<Box<dyn Device>, DeviceError> {
     let index = info.id.index as usize;
     let driver = NativeDriver::open(Api::load(Flavour::Cuda)?, info.id, select)?;
-    GpuDevice::<_, CudaRuntime>::open(
-        info,
-        driver,
-        || CudaRuntime::client(&CudaDevice { index }),
-        |found| Address(found.ptr),
-    )
+    let client = move || CudaRuntime::client(&CudaDevice { index });
+    GpuDevice::open(info, driver, start_cubecl(client, |found| Address(found.ptr)))
 }
 
 /// The newest CUDA that the driver supports.
@@ -105,12 +101,14 @@ fn describe(api: &Api, index: u32, count: u32, driver: &str) -> Result<DeviceInf
     };
     let major = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let arch = format!("sm_{major}{}", get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?);
+    let no_cubecl_runtime = cubecl_can_start(api, &arch).err();
+    let stand_in = api.is_stand_in();
     Ok(DeviceInfo {
         id: DeviceId { backend: Backend::Cuda, index },
         name: from_c_array(&name),
         vendor: Vendor::Nvidia,
         api: String::new(),
-        hardware: true,
+        hardware: !stand_in,
         integrated: get(CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0,
         pci: Some(format!(
             "{:04x}:{:02x}:{:02x}.0",
@@ -141,7 +139,9 @@ fn describe(api: &Api, index: u32, count: u32, driver: &str) -> Result<DeviceInf
         computes: COMPUTES.to_vec(),
         subgroups: true,
         ieee: true,
-        no_kernels: cubecl_can_compile(api, &arch).err(),
+        no_kernels: no_cubecl_runtime.clone().filter(|_| !driver_can_run_kernels(api, &arch)),
+        no_cubecl_runtime,
+        supports: Capabilities::of(Backend::Cuda),
         arch,
     })
 }
@@ -154,7 +154,17 @@ fn driver_version() -> String {
         .unwrap_or_default()
 }
 
-fn cubecl_can_compile(api: &Api, arch: &str) -> Result<(), String> {
+/// The driver's runtime needs less than CubeCL's. It finds the headers wherever source kernels do, and it loads machine
+/// code, which a driver takes from any compiler of its own major version.
+fn driver_can_run_kernels(api: &Api, arch: &str) -> bool {
+    let is_loadable =
+        |compiler: &Rtc| supported_version(api.library).is_ok_and(|(major, _)| compiler.version.0 <= major);
+    Rtc::load(Language::Cuda).is_ok_and(|compiler| {
+        compiler.check_target(arch).is_ok() && is_loadable(compiler) && !compiler.include_folders().is_empty()
+    })
+}
+
+fn cubecl_can_start(api: &Api, arch: &str) -> Result<(), String> {
     let compiler = Rtc::load(Language::Cuda).map_err(|error| error.to_string())?;
     compiler.check_target(arch).map_err(|error| error.to_string())?;
     let (major, minor) = supported_version(api.library)?;

@@ -11,11 +11,11 @@ use cubecl_hip_sys::hipDeviceProp_tR0600 as Properties;
 
 use super::native::{Address, Api, COMPUTES, Flavour, NativeDriver, Status, failure, usable_memory};
 use crate::compile::Rtc;
-use crate::gpu::GpuDevice;
+use crate::gpu::{GpuDevice, start_cubecl};
 use crate::libraries::{Library, LoadError, Loaded, load};
 use crate::source::Language;
 use crate::text::{from_c_array, one_line};
-use crate::{Backend, Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
+use crate::{Backend, Capabilities, Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, Vendor};
 
 pub(crate) fn enumerate(wanted: impl Fn(&u32) -> bool) -> Result<Vec<DeviceInfo>, DeviceError> {
     const NO_DEVICE: Status = 100;
@@ -40,8 +40,8 @@ pub(crate) fn enumerate(wanted: impl Fn(&u32) -> bool) -> Result<Vec<DeviceInfo>
 pub(crate) fn open(info: DeviceInfo) -> Result<Box<dyn Device>, DeviceError> {
     let index = info.id.index as usize;
     let driver = NativeDriver::open(Api::load(Flavour::Hip)?, info.id, select)?;
-    let start = || HipRuntime::client(&AmdDevice { index });
-    GpuDevice::<_, HipRuntime>::open(info, driver, start, |found| Address(found.ptr as u64))
+    let client = move || HipRuntime::client(&AmdDevice { index });
+    GpuDevice::open(info, driver, start_cubecl(client, |found| Address(found.ptr as u64)))
 }
 
 /// As `6.3.42134`.
@@ -81,13 +81,14 @@ fn describe(api: &Api, index: u32, count: u32) -> Result<DeviceInfo, DeviceError
         api.call("hipGetDevicePropertiesR0600", |get: Get| get(&mut properties, index as c_int))?;
         properties
     };
-    let stand_in = api.library.exports("gpuspec_stand_in");
+    let stand_in = api.is_stand_in();
     let mut name = from_c_array(&device.name);
     if stand_in && !name.contains("not hardware") {
         name += if name.contains("stand-in") { " (not hardware)" } else { " (stand-in, not hardware)" };
     }
     let arch = from_c_array(&device.gcnArchName);
     let wave_size = device.warpSize as u32;
+    let no_cubecl_runtime = cubecl_knows(&arch, wave_size).and_then(|()| cubecl_can_compile()).err();
     Ok(DeviceInfo {
         id: DeviceId { backend: Backend::Hip, index },
         name,
@@ -112,7 +113,9 @@ fn describe(api: &Api, index: u32, count: u32) -> Result<DeviceInfo, DeviceError
         computes: COMPUTES.to_vec(),
         subgroups: true,
         ieee: true,
-        no_kernels: cubecl_knows(&arch, wave_size).and_then(|()| cubecl_can_compile()).err(),
+        no_kernels: driver_can_run_kernels().err().filter(|_| no_cubecl_runtime.is_some()),
+        no_cubecl_runtime,
+        supports: Capabilities::of(Backend::Hip),
         arch,
     })
 }
@@ -123,14 +126,19 @@ pub fn cubecl_knows(arch: &str, wave_size: u32) -> Result<(), String> {
     let expected = match chip {
         _ if ["gfx10", "gfx11", "gfx12"].iter().any(|family| chip.starts_with(family)) => 32,
         _ if matches!(chip, "gfx908" | "gfx90a") || chip.starts_with("gfx94") => 64,
-        _ => return Err(format!("CubeCL, which builds formulas and built-in kernels, cannot start on {chip}")),
+        _ => return Err(format!("CubeCL's runtime cannot start on {chip}")),
     };
     if wave_size != expected {
-        return Err(format!(
-            "CubeCL, which builds formulas and built-in kernels, cannot start on {chip} with wave{wave_size}"
-        ));
+        return Err(format!("CubeCL's runtime cannot start on {chip} with wave{wave_size}"));
     }
     Ok(())
+}
+
+fn driver_can_run_kernels() -> Result<(), String> {
+    match Rtc::load(Language::Hip).map_err(|error| error.to_string())?.include_folders()[..] {
+        [] => Err("HIP's headers were not found: install them, or set ROCM_PATH to a full ROCm".to_owned()),
+        _ => Ok(()),
+    }
 }
 
 fn cubecl_can_compile() -> Result<(), String> {

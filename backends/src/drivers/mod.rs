@@ -1,4 +1,4 @@
-//! The vendors' own APIs, for what CubeCL cannot do: transfers, streams, source kernels and BLAS.
+//! The vendors' own APIs: finding devices, memory, transfers, streams, launches and BLAS.
 
 pub(crate) mod cuda;
 pub(crate) mod hip;

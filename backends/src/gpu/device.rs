@@ -1,42 +1,36 @@
 //! The [`Device`] of every GPU backend.
 
-use cubecl::Runtime;
-use cubecl::client::ComputeClient;
+use std::sync::Arc;
 
-use super::cube::{Cube, Resource};
+use super::cubecl_runtime::LazyCubecl;
 use super::engine::{Engine, is_fatal};
 use super::panics::contain;
 use super::{Driver, Gemm};
 use crate::formula::Compute;
+use crate::kernels::Work;
 use crate::process::flush_c_streams;
-use crate::source::{Argument, Launch};
+use crate::source::Launch;
 use crate::{
-    Allocation, Builtin, Device, DeviceError, DeviceInfo, ErrorKind, Geometry, HostBuffer, Region, Stream, Tensor,
+    Allocation, Builtin, Device, DeviceError, DeviceInfo, ErrorKind, Geometry, HostBuffer, MemoryKind, Region, Runtime,
+    Stream, Tensor,
 };
 
-pub(crate) struct GpuDevice<D: Driver, R: Runtime> {
-    engine: Engine<D, R>,
+pub(crate) struct GpuDevice<D: Driver> {
+    engine: Engine<D>,
     /// The fault or crash after which nothing that the device says can be trusted.
     dead: Option<DeviceError>,
 }
 
-impl<D: Driver + 'static, R: Runtime> GpuDevice<D, R> {
-    /// Starts CubeCL through `client`, unless `info.no_kernels` says why not.
-    pub fn open(
-        info: DeviceInfo,
-        driver: D,
-        client: impl FnOnce() -> ComputeClient<R>,
-        locate: fn(&Resource<R>) -> D::Buffer,
-    ) -> Result<Box<dyn Device>, DeviceError> {
-        let cube = info.no_kernels.is_none().then(|| Cube::start(&info, client, locate));
-        let mut device = GpuDevice { engine: Engine::new(info, driver, cube), dead: None };
+impl<D: Driver + 'static> GpuDevice<D> {
+    pub fn open(info: DeviceInfo, driver: D, cubecl: LazyCubecl<D::Buffer>) -> Result<Box<dyn Device>, DeviceError> {
+        let mut device = GpuDevice { engine: Engine::new(info, driver, cubecl), dead: None };
         device.run(Engine::drain)?;
         Ok(Box::new(device))
     }
 }
 
-impl<D: Driver, R: Runtime> GpuDevice<D, R> {
-    fn run<T>(&mut self, work: impl FnOnce(&mut Engine<D, R>) -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+impl<D: Driver> GpuDevice<D> {
+    fn run<T>(&mut self, work: impl FnOnce(&mut Engine<D>) -> Result<T, DeviceError>) -> Result<T, DeviceError> {
         if let Some(error) = &self.dead {
             return Err(error.clone());
         }
@@ -63,13 +57,21 @@ fn same_length(region: Region, bytes: u64) -> Result<(), DeviceError> {
     Err(DeviceError::new(ErrorKind::Launch, format!("a transfer of {bytes} bytes does not fit {region:?}")))
 }
 
-impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
+impl<D: Driver> Device for GpuDevice<D> {
     fn info(&self) -> &DeviceInfo {
         &self.engine.info
     }
 
-    fn allocate(&mut self, bytes: u64) -> Result<Allocation, DeviceError> {
-        self.run(|engine| engine.allocate(bytes))
+    fn use_runtime(&mut self, runtime: Runtime) -> Result<(), DeviceError> {
+        self.run(|engine| engine.use_runtime(runtime))
+    }
+
+    fn allocate(&mut self, bytes: u64, kind: MemoryKind) -> Result<Allocation, DeviceError> {
+        self.run(|engine| engine.allocate(bytes, kind))
+    }
+
+    fn free(&mut self, allocation: Allocation) -> Result<(), DeviceError> {
+        self.run(|engine| engine.free(allocation))
     }
 
     fn release_all(&mut self) -> Result<(), DeviceError> {
@@ -88,19 +90,21 @@ impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
         })
     }
 
-    fn read(&mut self, from: Region, bytes: &mut [u8]) -> Result<(), DeviceError> {
-        same_length(from, bytes.len() as u64)?;
+    fn write_from(&mut self, to: Region, from: &Arc<HostBuffer>, stream: Option<Stream>) -> Result<(), DeviceError> {
+        same_length(to, from.len() as u64)?;
         self.run(|engine| {
             let (driver, memory) = engine.driver_side()?;
-            if from.bytes == 0 { driver.wait(None) } else { driver.read(memory.slice(from)?, bytes) }
+            if to.bytes == 0 { Ok(()) } else { driver.write_from(memory.slice(to)?, from, stream) }
         })
     }
 
+    fn read(&mut self, from: Region, bytes: &mut [u8]) -> Result<(), DeviceError> {
+        same_length(from, bytes.len() as u64)?;
+        self.run(|engine| engine.read(from, bytes))
+    }
+
     fn memset(&mut self, to: Region, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError> {
-        self.run(|engine| {
-            let (driver, memory) = engine.driver_side()?;
-            if to.bytes == 0 { Ok(()) } else { driver.memset(memory.slice(to)?, byte, stream) }
-        })
+        self.run(|engine| engine.memset(to, byte, stream))
     }
 
     fn copy(&mut self, from: Region, to: Region, stream: Option<Stream>) -> Result<(), DeviceError> {
@@ -119,54 +123,38 @@ impl<D: Driver, R: Runtime> Device for GpuDevice<D, R> {
         self.run(|engine| engine.sync(stream))
     }
 
-    fn compute(&mut self, compute: &Compute<'_>) -> Result<(), DeviceError> {
-        self.run(|engine| {
-            let (kernels, handles) = engine.cube_side(compute.tensors)?;
-            kernels.compute(compute, &handles)
-        })
+    fn compute(&mut self, compute: &Compute<'_>, stream: Option<Stream>) -> Result<(), DeviceError> {
+        self.run(|engine| engine.run_cubecl_kernel(Work::Store(compute), stream))
     }
 
     fn count_false(&mut self, compute: &Compute<'_>) -> Result<u64, DeviceError> {
-        self.run(|engine| {
-            let (kernels, handles) = engine.cube_side(compute.tensors)?;
-            let count = kernels.count_false(compute, &handles);
-            // On wgpu a read succeeds after a launch that failed.
-            engine.drain().and(count)
-        })
+        self.run(|engine| engine.count_false(compute))
     }
 
-    fn builtin(&mut self, kernel: Builtin, tensors: &[Tensor], geometry: Geometry) -> Result<(), DeviceError> {
+    fn builtin(
+        &mut self,
+        kernel: Builtin,
+        tensors: &[Tensor],
+        geometry: Geometry,
+        stream: Option<Stream>,
+    ) -> Result<(), DeviceError> {
         self.run(|engine| match (kernel, tensors) {
             (Builtin::BlasMatmul, [a, b, out]) => {
                 let (driver, memory) = engine.driver_side()?;
                 let (elem, m, k, n) = (out.elem, a.shape[0], a.shape[1], b.shape[1]);
                 let (a, b, out) = (memory.slice(a.region())?, memory.slice(b.region())?, memory.slice(out.region())?);
-                driver.gemm(Gemm { elem, m, k, n, a, b, out })
+                driver.gemm(Gemm { elem, m, k, n, a, b, out }, stream)
             }
-            _ => {
-                let (kernels, handles) = engine.cube_side(tensors)?;
-                kernels.builtin(kernel, tensors, &handles, geometry)
-            }
+            _ => engine.run_cubecl_kernel(Work::Builtin(kernel, tensors, geometry), stream),
         })
     }
 
     fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {
-        self.run(|engine| {
-            let (driver, memory) = engine.driver_side()?;
-            let mut buffers = Vec::new();
-            for argument in launch.arguments {
-                if let Argument::Buffer { tensor, slack } = argument {
-                    let region = tensor.region();
-                    memory.slice(Region { bytes: region.bytes.saturating_add(*slack), ..region })?;
-                    buffers.push(memory.slice(region)?);
-                }
-            }
-            driver.launch(launch, &buffers)
-        })
+        self.run(|engine| engine.launch(launch))
     }
 }
 
-impl<D: Driver, R: Runtime> Drop for GpuDevice<D, R> {
+impl<D: Driver> Drop for GpuDevice<D> {
     fn drop(&mut self) {
         // CubeCL's pools outlive the device. There is nobody left to tell of a failure.
         _ = self.run(Engine::close);

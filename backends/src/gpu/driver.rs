@@ -1,7 +1,9 @@
-//! What a backend adds to CubeCL.
+//! What a GPU backend must supply.
+
+use std::sync::Arc;
 
 use crate::source::Launch;
-use crate::{DeviceError, Elem, HostBuffer, Stream};
+use crate::{DeviceError, Elem, ErrorKind, HostBuffer, Stream};
 
 /// Bytes of a buffer. They lie within it, and there is at least one.
 pub(crate) struct Slice<'a, B> {
@@ -25,15 +27,26 @@ pub(crate) struct Gemm<'a, B> {
 pub(crate) trait Driver {
     type Buffer;
 
-    /// Memory that CubeCL does not know of.
+    /// Exactly this many bytes, which CubeCL does not know of.
     fn allocate(&mut self, bytes: u64) -> Result<Self::Buffer, DeviceError>;
 
     /// Takes back what `allocate` gave. No work may still use it.
     fn free(&mut self, buffer: Self::Buffer) -> Result<(), DeviceError>;
 
-    fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError>;
+    fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
+        Ok(Box::new(vec![0; bytes]))
+    }
 
     fn write(&mut self, to: Slice<Self::Buffer>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError>;
+
+    fn write_from(
+        &mut self,
+        to: Slice<Self::Buffer>,
+        from: &Arc<HostBuffer>,
+        stream: Option<Stream>,
+    ) -> Result<(), DeviceError> {
+        self.write(to, from, stream)
+    }
 
     fn read(&mut self, from: Slice<Self::Buffer>, bytes: &mut [u8]) -> Result<(), DeviceError>;
 
@@ -46,15 +59,22 @@ pub(crate) trait Driver {
         stream: Option<Stream>,
     ) -> Result<(), DeviceError>;
 
-    /// `buffers` has one span for each buffer among the arguments, in order, without its slack.
+    /// `buffers` has one slice for each buffer among the arguments, in order, without its slack.
     fn launch(&mut self, launch: &Launch<'_>, buffers: &[Slice<Self::Buffer>]) -> Result<(), DeviceError>;
 
-    fn gemm(&mut self, gemm: Gemm<Self::Buffer>) -> Result<(), DeviceError>;
+    fn gemm(&mut self, _gemm: Gemm<Self::Buffer>, _stream: Option<Stream>) -> Result<(), DeviceError> {
+        Err(DeviceError::new(ErrorKind::Missing, "this backend has no BLAS library"))
+    }
 
     fn create_stream(&mut self) -> Result<Stream, DeviceError>;
 
     /// Waits for one stream, or with none for all that the device was given, by CubeCL too.
     fn wait(&mut self, stream: Option<Stream>) -> Result<(), DeviceError>;
+
+    /// The error of a call that CubeCL made, where the backend reports errors only after the call has returned.
+    fn late_error(&mut self) -> Result<(), DeviceError> {
+        Ok(())
+    }
 
     /// Ends the streams, and forgets whatever one check could leave for the next. The device is idle.
     fn reset(&mut self) -> Result<(), DeviceError>;

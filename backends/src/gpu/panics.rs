@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::{Mutex, Once, PoisonError};
 
-use crate::text::one_line;
+use crate::kernels::without_backtrace;
 use crate::{DeviceError, ErrorKind};
 
 /// The first panic that has not been reported: later ones follow from it.
@@ -34,12 +34,6 @@ pub(crate) fn contain<T>(work: impl FnOnce() -> Result<T, DeviceError>) -> Resul
 pub(super) fn check() -> Result<(), DeviceError> {
     let message = UNREPORTED.lock().unwrap_or_else(PoisonError::into_inner).take();
     message.map_or(Ok(()), |message| Err(DeviceError::new(ErrorKind::Crash, message)))
-}
-
-/// CubeCL's errors carry a backtrace, or the generated source, after their message.
-pub(super) fn without_backtrace(words: &str) -> String {
-    let end = ["[Source]", "Backtrace", "\n   0: "].iter().filter_map(|marker| words.find(marker)).min();
-    one_line(&words[..end.unwrap_or(words.len())])
 }
 
 fn is_ours(panic: &PanicHookInfo) -> bool {

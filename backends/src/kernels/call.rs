@@ -5,7 +5,9 @@ use std::ops::Range;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use crate::{Backend, DeviceError, DeviceInfo, Elem, ErrorKind, Geometry};
+use super::request::{Request, WorkingMemory};
+use crate::source::Language;
+use crate::{DeviceError, DeviceInfo, Elem, ErrorKind, Geometry};
 
 /// Mesa's software renderer silently ends every loop once a thread has gone round 65535 times in all.
 const LAVAPIPE_ROUNDS: u64 = 65_000;
@@ -25,7 +27,7 @@ pub(super) struct KernelLimits {
 
 impl KernelLimits {
     pub(super) fn of(info: &DeviceInfo) -> KernelLimits {
-        let wgsl = info.id.backend == Backend::Wgpu;
+        let wgsl = info.supports.language == Some(Language::Wgsl);
         KernelLimits {
             wgsl,
             rounds: (wgsl && !info.hardware).then_some(LAVAPIPE_ROUNDS),
@@ -77,6 +79,7 @@ pub(super) struct KernelCall<'a, R: Runtime> {
     pub(super) limits: KernelLimits,
     pub(super) tensors: &'a [crate::Tensor],
     pub(super) handles: &'a [Handle],
+    pub(super) working_memory: &'a dyn Fn(WorkingMemory) -> Result<Handle, DeviceError>,
     pub(super) block: CubeDim,
     pub(super) address: AddressType,
     /// The most blocks in a grid that is not given.
@@ -87,11 +90,11 @@ pub(super) struct KernelCall<'a, R: Runtime> {
 impl<'a, R: Runtime> KernelCall<'a, R> {
     pub(super) fn new(
         client: &'a ComputeClient<R>,
-        limits: KernelLimits,
-        tensors: &'a [crate::Tensor],
-        handles: &'a [Handle],
+        request: &Request<'a>,
         geometry: Geometry,
     ) -> Result<Self, DeviceError> {
+        let Request { work, device, handles, working_memory } = *request;
+        let (tensors, limits) = (work.tensors(), KernelLimits::of(device));
         let [x, y, z] = geometry.block.unwrap_or([limits.block, 1, 1]);
         let (block, address) = (CubeDim::new_3d(x, y, z), AddressType::U32);
         if [geometry.grid, geometry.block].iter().flatten().any(|axes| axes.contains(&0)) {
@@ -106,6 +109,7 @@ impl<'a, R: Runtime> KernelCall<'a, R> {
             address,
             most_blocks: MOST_BLOCKS,
             grid: geometry.grid,
+            working_memory,
         };
         for (tensor, handle) in tensors.iter().zip(handles) {
             if tensor.elem.is_minifloat() {
@@ -169,9 +173,9 @@ impl<'a, R: Runtime> KernelCall<'a, R> {
         self.tensors[tensor].offset as usize / self.tensors[tensor].elem.size()
     }
 
-    /// Working memory. CubeCL reuses only an allocation of the very same size, so sizes are kept few.
-    pub(super) fn scratch(&self, elem: Elem, elements: usize) -> Handle {
-        self.client.empty((elements * elem.size()).next_power_of_two().max(4096))
+    /// Memory with any contents. A second call may give the same memory again.
+    pub(super) fn scratch(&self, elem: Elem, elements: usize) -> Result<Handle, DeviceError> {
+        (self.working_memory)(WorkingMemory::Scratch((elements * elem.size()) as u64))
     }
 }
 

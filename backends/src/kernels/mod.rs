@@ -1,9 +1,18 @@
-//! Formulas and built-in kernels on any CubeCL runtime.
+//! Formulas and built-in kernels, written once as CubeCL kernels.
+//!
+//! A [`Request`] is turned into launches on a CubeCL client. That client belongs either to one of CubeCL's own runtimes,
+//! which runs the launches, or to a [`Generator`], which compiles them to source kernels for the driver to run.
 
 mod builtin;
 mod call;
-mod dispatch;
+mod cubecl_support;
 mod formula;
+mod generator;
+mod recorder;
+mod request;
 mod types;
 
-pub(crate) use dispatch::Kernels;
+pub(crate) use cubecl_support::{configure, translate, without_backtrace};
+pub(crate) use formula::{COUNT_SLOTS, FAULT_SLOTS};
+pub(crate) use generator::{Generated, Generator, generator, handle_for};
+pub(crate) use request::{Request, Work, WorkingMemory, false_count, report_undefined};

@@ -1,6 +1,7 @@
 //! What every device can do.
 
 use std::ops::DerefMut;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,25 +11,40 @@ use crate::{Builtin, DeviceInfo, Elem};
 
 /// One device, used from one thread.
 ///
-/// Work with no stream runs in the order given, and may still be running when its call returns.
-/// Work on a stream is ordered against nothing else: the caller waits where it must.
+/// Work with no stream goes on the main queue. It runs in the order given, and may still be running when its call
+/// returns. Work on a stream is ordered against nothing else: the caller waits where it must.
 pub trait Device {
     fn info(&self) -> &DeviceInfo;
 
-    /// Memory with undefined contents, aligned to at least 256 bytes. `bytes` is a multiple of 4.
-    /// A refusal is an [`ErrorKind::Allocation`], and leaves the device usable.
-    fn allocate(&mut self, bytes: u64) -> Result<Allocation, DeviceError>;
+    /// Chooses who owns memory and launches from now on. Nothing may be allocated at the time.
+    /// A device begins on CubeCL's runtime if that can start, and one with a single way to work ignores the choice.
+    fn use_runtime(&mut self, _runtime: Runtime) -> Result<(), DeviceError> {
+        Ok(())
+    }
 
-    /// Waits, then ends every allocation and stream. Large allocations go back to the driver at once.
+    /// Memory with undefined contents, aligned to at least 256 bytes. It waits for no stream.
+    /// A refusal is an [`ErrorKind::Allocation`], and leaves the device usable.
+    fn allocate(&mut self, bytes: u64, kind: MemoryKind) -> Result<Allocation, DeviceError>;
+
+    /// No work may still use the allocation.
+    fn free(&mut self, allocation: Allocation) -> Result<(), DeviceError>;
+
+    /// Waits, then ends every allocation and stream.
     fn release_all(&mut self) -> Result<(), DeviceError>;
 
-    /// Zeroed host memory that transfers are fastest with. It must not outlive the device.
+    /// Zeroed host memory that transfers are fastest with. A failure to free it is reported by `release_all`.
     fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError>;
 
     /// Any offset and length work, here and in every other transfer. `bytes` can be reused on return.
+    /// On a stream it returns at once, having made a copy of them.
     fn write(&mut self, to: Region, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError>;
 
-    /// Waits for the work that has no stream, and fails if any of it did.
+    /// As `write`, but the device keeps `from` until the upload is done, and so need neither copy it nor wait.
+    fn write_from(&mut self, to: Region, from: &Arc<HostBuffer>, stream: Option<Stream>) -> Result<(), DeviceError> {
+        self.write(to, from, stream)
+    }
+
+    /// Waits for the main queue, and fails if any of its work did.
     fn read(&mut self, from: Region, bytes: &mut [u8]) -> Result<(), DeviceError>;
 
     fn memset(&mut self, to: Region, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError>;
@@ -41,16 +57,53 @@ pub trait Device {
     /// Waits for one stream, or with none for everything, and reports what went wrong in that work.
     fn sync(&mut self, stream: Option<Stream>) -> Result<(), DeviceError>;
 
-    /// Stores the formula's value at each position. What it does that is undefined is reported by the next full `sync`.
-    fn compute(&mut self, compute: &Compute<'_>) -> Result<(), DeviceError>;
+    /// Stores the formula's value at each position. If it does something undefined, the next `sync` of its queue reports that.
+    fn compute(&mut self, compute: &Compute<'_>, stream: Option<Stream>) -> Result<(), DeviceError>;
 
     /// Stores nothing, and counts the positions at which a `bool` formula is false.
     fn count_false(&mut self, compute: &Compute<'_>) -> Result<u64, DeviceError>;
 
     /// Computes the whole output, whatever the geometry.
-    fn builtin(&mut self, kernel: Builtin, tensors: &[Tensor], geometry: Geometry) -> Result<(), DeviceError>;
+    fn builtin(
+        &mut self,
+        kernel: Builtin,
+        tensors: &[Tensor],
+        geometry: Geometry,
+        stream: Option<Stream>,
+    ) -> Result<(), DeviceError>;
 
-    fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError>;
+    fn launch(&mut self, _launch: &Launch<'_>) -> Result<(), DeviceError> {
+        let message = format!("{} runs formulas and built-in kernels, not kernel source", self.info().id.backend);
+        Err(DeviceError::new(ErrorKind::Missing, message))
+    }
+}
+
+/// Who owns memory and launches. One check keeps to one of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Runtime {
+    /// `cubecl-cuda`, `cubecl-hip` or `cubecl-wgpu`. Small allocations are rounded up and used again.
+    #[default]
+    Cubecl,
+    /// gpuspec's own calls to the vendor's driver. Every allocation is the driver's, of exactly the size asked for.
+    Driver,
+}
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Runtime::Cubecl => "cubecl",
+            Runtime::Driver => "driver",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MemoryKind {
+    /// Whatever suits the runtime.
+    #[default]
+    Any,
+    /// Device memory that is allocated now, and never taken from a cache.
+    Device,
 }
 
 pub type HostBuffer = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::Elem;
+use crate::source::Language;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -110,6 +111,43 @@ pub struct DeviceInfo {
     pub ieee: bool,
     /// Why formulas and built-in kernels cannot run here, where they cannot.
     pub no_kernels: Option<String>,
+    /// Why CubeCL's runtime cannot start here, where it cannot. Its kernels may still run on the driver.
+    pub no_cubecl_runtime: Option<String>,
+    pub supports: Capabilities,
+}
+
+/// What a kind of device can do. Code that plans or runs steps asks these, and never a backend's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capabilities {
+    /// The language of its source kernels, if it runs any.
+    pub language: Option<Language>,
+    /// The vendor has a BLAS library for it.
+    pub blas: bool,
+    /// A launch can ask for shared memory.
+    pub dynamic_shared: bool,
+    /// Its source kernels read and write whole 4-byte words.
+    pub word_addressed: bool,
+    /// It offers both [runtimes](crate::Runtime).
+    pub runtime_choice: bool,
+}
+
+impl Capabilities {
+    pub fn of(backend: Backend) -> Capabilities {
+        let none = Capabilities {
+            language: None,
+            blas: false,
+            dynamic_shared: false,
+            word_addressed: false,
+            runtime_choice: false,
+        };
+        let native = Capabilities { blas: true, dynamic_shared: true, runtime_choice: true, ..none };
+        match backend {
+            Backend::Cuda => Capabilities { language: Some(Language::Cuda), ..native },
+            Backend::Hip => Capabilities { language: Some(Language::Hip), ..native },
+            Backend::Wgpu => Capabilities { language: Some(Language::Wgsl), word_addressed: true, ..none },
+            Backend::Cpu => none,
+        }
+    }
 }
 
 impl DeviceInfo {

@@ -4,25 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Elem, Geometry, Scalar, Stream, Tensor};
+use crate::{Elem, Geometry, Scalar, Stream, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Language {
     Cuda,
     Hip,
     Wgsl,
-}
-
-impl Language {
-    /// `cpu` runs no source kernels.
-    pub fn of(backend: Backend) -> Option<Language> {
-        match backend {
-            Backend::Cuda => Some(Language::Cuda),
-            Backend::Hip => Some(Language::Hip),
-            Backend::Wgpu => Some(Language::Wgsl),
-            Backend::Cpu => None,
-        }
-    }
 }
 
 /// Everything that decides what a compiler makes.
@@ -59,6 +47,8 @@ pub enum Param {
     /// Of any type, so that one compilation serves them all.
     Buffer,
     Scalar(Elem),
+    /// A struct of this many bytes, by value.
+    Struct(usize),
 }
 
 /// A kernel that a device can load.
@@ -105,6 +95,19 @@ pub enum Argument {
         slack: u64,
     },
     Scalar(Scalar),
+    /// The bytes of a struct that is passed by value.
+    Struct(Vec<u8>),
+}
+
+impl Argument {
+    /// What a kernel must take in its place.
+    pub fn param(&self) -> Param {
+        match self {
+            Argument::Buffer { .. } => Param::Buffer,
+            Argument::Scalar(scalar) => Param::Scalar(scalar.elem),
+            Argument::Struct(bytes) => Param::Struct(bytes.len()),
+        }
+    }
 }
 
 /// One launch of a source kernel. The geometry reaches the driver as it is.

@@ -1,5 +1,7 @@
 //! Work that must fail, and what the device is good for afterwards.
 
+use cubecl::Runtime;
+use cubecl::wgpu::WgpuRuntime;
 use gpuspec_backends::source::{Argument, Launch};
 use gpuspec_backends::{Backend, Elem, ErrorKind, Geometry, Tensor};
 
@@ -11,11 +13,13 @@ crate::cases! {
     a_shader_that_needs_a_missing_feature_is_told_apart on WGPU,
     a_wild_write_is_a_fault on CPP,
     a_device_assert_is_a_fault on CPP,
-    a_panic_on_cubecls_thread_is_a_crash on GPUS,
+    a_panic_on_cubecls_thread_is_a_crash on WGPU,
 }
 
 /// Printed just before a fault that may end the process.
 pub const NOW: &str = "the fault is launched now";
+/// What AMD's runtime prints before it aborts, for a bad address and for a trap.
+pub const LAST_WORDS: [&str; 2] = ["Memory access fault by GPU", "HSA_STATUS_ERROR_EXCEPTION"];
 
 const SET: [&str; 2] = [
     "__global__ void k(int* x) { x[0] = 5; }",
@@ -80,9 +84,8 @@ fn a_device_assert_is_a_fault(rig: &mut Rig) -> Outcome {
 
 fn a_panic_on_cubecls_thread_is_a_crash(rig: &mut Rig) -> Outcome {
     let x = rig.tensor(Elem::I32, &[0])?;
-    // The name is how CubeCL's threads are known.
-    let thread = std::thread::Builder::new().name("DSD-0-0".to_owned());
-    thread.spawn(|| panic!("planted")).unwrap().join().unwrap_err();
+    // Every runtime's threads come from one place in CubeCL, so wgpu's stand for all.
+    _ = WgpuRuntime::client(&Default::default()).exclusive(|| panic!("planted"));
     for _ in 0..2 {
         let error = rig.read::<i32>(x.region()).unwrap_err();
         assert!(error.kind == ErrorKind::Crash && error.message.ends_with("planted"), "{error:?}");

@@ -73,20 +73,16 @@ fn a_grid_has_three_axes(rig: &mut Rig) -> Outcome {
 }
 
 /// The driver's work and CubeCL's, turn about, with no wait between.
-pub fn work_stays_in_order(rig: &mut Rig) -> Outcome {
+fn work_stays_in_order(rig: &mut Rig) -> Outcome {
     let (x, y) = (rig.tensor(Elem::I32, &[1])?, rig.tensor(Elem::I32, &[0])?);
     let arguments = [buffer(&x)];
     let kernel = rig.kernel(TWICE[0], TWICE[1], &arguments)?;
-    let has_kernels = rig.device.info().no_kernels.is_none();
-    let mut expected = 1;
     for _ in 0..8 {
         rig.device.copy(x.region(), y.region(), None)?;
         rig.device.launch(&launch(&kernel, &arguments, None))?;
-        let added = rig.device.builtin(Builtin::Add, &[x.clone(), y.clone(), x.clone()], Geometry::default());
-        assert_eq!(kind(added.clone()), (!has_kernels).then_some(ErrorKind::Missing), "{added:?}");
-        expected *= if has_kernels { 3 } else { 2 };
+        rig.device.builtin(Builtin::Add, &[x.clone(), y.clone(), x.clone()], Geometry::default(), None)?;
     }
-    assert_eq!(rig.read::<i32>(x.region())?, [expected]);
+    assert_eq!(rig.read::<i32>(x.region())?, [3i32.pow(8)]);
     rig.device.release_all()
 }
 
@@ -96,7 +92,10 @@ fn streams_do_their_work(rig: &mut Rig) -> Outcome {
     let kernel = rig.kernel(TWICE[0], TWICE[1], &arguments)?;
     rig.device.sync(None)?;
     let (first, second) = (Some(rig.device.create_stream()?), Some(rig.device.create_stream()?));
-    rig.device.write(x.region(), &21i32.to_le_bytes(), first)?;
+    let mut bytes = 21i32.to_le_bytes();
+    rig.device.write(x.region(), &bytes, first)?;
+    // The upload may still be waiting, and must not see this.
+    std::hint::black_box(&mut bytes).fill(0);
     rig.device.memset(z.region(), 1, second)?;
     rig.device.launch(&launch(&kernel, &arguments, first))?;
     rig.device.copy(x.region(), y.region(), first)?;
@@ -174,7 +173,7 @@ fn blas_is_row_major_and_exact(rig: &mut Rig) -> Outcome {
         let mut matrix =
             |values: &[T], shape: [u64; 2]| Ok(Tensor { shape: shape.to_vec(), ..rig.tensor(elem, values)? });
         let tensors = [matrix(a, [m, k])?, matrix(b, [k, n])?, matrix(&vec![a[0]; (m * n) as usize], [m, n])?];
-        rig.device.builtin(Builtin::BlasMatmul, &tensors, Geometry::default())?;
+        rig.device.builtin(Builtin::BlasMatmul, &tensors, Geometry::default(), None)?;
         rig.read(tensors[2].region())
     }
     fn small<T: bytemuck::Pod + PartialEq + std::fmt::Debug>(rig: &mut Rig, elem: Elem, from: fn(f32) -> T) -> Outcome {
@@ -198,7 +197,7 @@ fn blas_is_row_major_and_exact(rig: &mut Rig) -> Outcome {
 
 fn there_is_no_blas(rig: &mut Rig) -> Outcome {
     let one = Tensor { shape: vec![1, 1], ..rig.tensor(Elem::F32, &[1f32])? };
-    let refused = rig.device.builtin(Builtin::BlasMatmul, &[one.clone(), one.clone(), one], Geometry::default());
+    let refused = rig.device.builtin(Builtin::BlasMatmul, &[one.clone(), one.clone(), one], Geometry::default(), None);
     assert_eq!(kind(refused), Some(ErrorKind::Missing));
     Ok(())
 }

@@ -5,12 +5,14 @@
 mod faults;
 mod kernels;
 mod memory;
+#[path = "../support/stand_in.rs"]
 mod stand_in;
 mod support;
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
 
-use gpuspec_backends::{Backend, DeviceError, ErrorKind, enumerate, open};
+use gpuspec_backends::{Backend, DeviceError, ErrorKind, Runtime, enumerate, open};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use support::{Case, Rig};
 
@@ -18,14 +20,16 @@ const CHILD: &str = "GPUSPEC_TEST_DEVICE_CASE";
 /// A child's exit status where the machine lacks what the case needs. Its standard error says what.
 const LACKING: u8 = 77;
 
-/// Where a case runs: a name, a backend, and the chip that the stand-in plays.
-const PLACES: [(&str, Backend, Option<&str>); 6] = [
-    ("cpu", Backend::Cpu, None),
-    ("wgpu", Backend::Wgpu, None),
-    ("cuda", Backend::Cuda, None),
-    ("hip", Backend::Hip, None),
-    ("stand_in_gfx942", Backend::Hip, Some("gfx942")),
-    ("stand_in_gfx950", Backend::Hip, Some("gfx950")),
+/// Where a case runs: a name, a backend, a runtime, and the chip that the stand-in plays.
+const PLACES: [(&str, Backend, Runtime, Option<&str>); 8] = [
+    ("cpu", Backend::Cpu, Runtime::Cubecl, None),
+    ("wgpu", Backend::Wgpu, Runtime::Cubecl, None),
+    ("cuda", Backend::Cuda, Runtime::Cubecl, None),
+    ("cuda_driver", Backend::Cuda, Runtime::Driver, None),
+    ("hip", Backend::Hip, Runtime::Cubecl, None),
+    ("hip_driver", Backend::Hip, Runtime::Driver, None),
+    ("stand_in_gfx942", Backend::Hip, Runtime::Cubecl, Some("gfx942")),
+    ("stand_in_gfx950", Backend::Hip, Runtime::Driver, Some("gfx950")),
 ];
 
 fn cases() -> impl Iterator<Item = &'static Case> {
@@ -35,11 +39,11 @@ fn cases() -> impl Iterator<Item = &'static Case> {
 fn main() -> ExitCode {
     let child = std::env::var(CHILD).ok();
     let mut trials = Vec::new();
-    for (place, backend, chip) in PLACES {
+    for (place, backend, runtime, chip) in PLACES {
         for case in cases().filter(|case| case.backends.contains(&backend)) {
             let name = format!("{place}::{}", case.name);
             if child.as_ref() == Some(&name) {
-                return run_here(backend, case);
+                return run_here(backend, runtime, case);
             }
             trials.push(Trial::ignorable_test(name.clone(), move || run_in_child(&name, backend, chip, case)));
         }
@@ -47,9 +51,14 @@ fn main() -> ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
-fn run_here(backend: Backend, case: &Case) -> ExitCode {
+fn run_here(backend: Backend, runtime: Runtime, case: &Case) -> ExitCode {
     let run = || -> Result<(), DeviceError> {
-        enumerate(backend)?.iter().try_for_each(|info| (case.run)(&mut Rig { device: open(info.id)? }))
+        for info in enumerate(backend)? {
+            let mut device = open(info.id)?;
+            device.use_runtime(runtime)?;
+            (case.run)(&mut Rig { device })?;
+        }
+        Ok(())
     };
     let Err(error) = run() else { return ExitCode::SUCCESS };
     if error.kind == ErrorKind::Missing {
@@ -72,7 +81,10 @@ fn run_in_child(name: &str, backend: Backend, chip: Option<&str>, case: &Case) -
     let output = command.env(CHILD, name).output()?;
     let (printed, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     // AMD's runtime ends the process on a fault, where NVIDIA's returns an error.
-    let aborted_by_fault = backend == Backend::Hip && output.status.code().is_none() && printed.contains(faults::NOW);
+    let aborted_by_fault = backend == Backend::Hip
+        && output.status.signal() == Some(libc::SIGABRT)
+        && printed.contains(faults::NOW)
+        && faults::LAST_WORDS.iter().any(|words| errors.contains(words));
     match output.status.code() {
         _ if aborted_by_fault => Ok(Completion::Completed),
         Some(0) if printed.contains(case.prints) && !errors.contains("panicked") => Ok(Completion::Completed),

@@ -1,6 +1,6 @@
 //! Allocations and transfers.
 
-use gpuspec_backends::{Elem, ErrorKind, Region, open_driver_only};
+use gpuspec_backends::{Elem, ErrorKind, MemoryKind, Region};
 
 use crate::support::*;
 
@@ -11,7 +11,8 @@ crate::cases! {
     an_allocation_that_is_too_large_is_refused on ALL,
     memory_comes_back_after_running_out on CPP,
     a_transfer_outside_its_allocation_is_refused on GPUS,
-    the_driver_works_alone on GPUS,
+    freed_memory_can_be_had_again on CPP,
+    a_freed_allocation_is_refused on GPUS,
 }
 
 fn pattern(bytes: usize, seed: u8) -> Vec<u8> {
@@ -23,7 +24,7 @@ fn pattern(bytes: usize, seed: u8) -> Vec<u8> {
 /// Does each transfer on the device and on a copy of its two buffers, and compares.
 fn mirror(rig: &mut Rig, size: usize, spans: impl Iterator<Item = (usize, usize, usize)>) -> Outcome {
     let mut models = [pattern(size, 1), pattern(size, 2)];
-    let allocations = [rig.device.allocate(size as u64)?, rig.device.allocate(size as u64)?];
+    let allocations = [rig.allocate(size as u64)?, rig.allocate(size as u64)?];
     let region = |which: usize, offset: usize, bytes: usize| Region {
         allocation: allocations[which],
         offset: offset as u64,
@@ -70,7 +71,7 @@ fn allocations_do_not_overlap(rig: &mut Rig) -> Outcome {
         let sizes = [4, 4, 4096, 4100, 4, 100_000, 17 << 20, 17 << 20].map(|bytes| bytes + 4 * round);
         let mut regions = Vec::new();
         for (byte, bytes) in (1..).zip(sizes) {
-            let region = Region { allocation: rig.device.allocate(bytes)?, offset: 0, bytes };
+            let region = Region { allocation: rig.allocate(bytes)?, offset: 0, bytes };
             rig.device.memset(region, byte, None)?;
             regions.push((byte, region));
         }
@@ -85,7 +86,7 @@ fn allocations_do_not_overlap(rig: &mut Rig) -> Outcome {
 fn an_allocation_that_is_too_large_is_refused(rig: &mut Rig) -> Outcome {
     let kept = rig.tensor(Elem::U32, &[7u32])?;
     for bytes in [1 << 50, u64::MAX - 3] {
-        assert_eq!(kind(rig.device.allocate(bytes)), Some(ErrorKind::Allocation));
+        assert_eq!(kind(rig.allocate(bytes)), Some(ErrorKind::Allocation));
     }
     assert_eq!(rig.read::<u32>(kept.region())?, [7]);
     rig.device.release_all()
@@ -94,8 +95,8 @@ fn an_allocation_that_is_too_large_is_refused(rig: &mut Rig) -> Outcome {
 fn memory_comes_back_after_running_out(rig: &mut Rig) -> Outcome {
     let bytes = rig.device.info().memory.unwrap() / 20 * 12 / 4 * 4;
     for round in 0..2 {
-        let last = Region { allocation: rig.device.allocate(bytes + 4 * round)?, offset: bytes - 4, bytes: 4 };
-        assert_eq!(kind(rig.device.allocate(bytes)), Some(ErrorKind::Allocation));
+        let last = Region { allocation: rig.allocate(bytes + 4 * round)?, offset: bytes - 4, bytes: 4 };
+        assert_eq!(kind(rig.allocate(bytes)), Some(ErrorKind::Allocation));
         rig.device.memset(last, 1, None)?;
         assert_eq!(rig.read::<u32>(last)?, [0x0101_0101]);
         rig.device.release_all()?;
@@ -104,7 +105,7 @@ fn memory_comes_back_after_running_out(rig: &mut Rig) -> Outcome {
 }
 
 fn a_transfer_outside_its_allocation_is_refused(rig: &mut Rig) -> Outcome {
-    let inside = Region { allocation: rig.device.allocate(8)?, offset: 4, bytes: 4 };
+    let inside = Region { allocation: rig.allocate(8)?, offset: 4, bytes: 4 };
     assert_eq!(kind(rig.device.memset(Region { offset: 5, ..inside }, 0, None)), Some(ErrorKind::Launch));
     assert_eq!(kind(rig.device.write(inside, &[0; 8], None)), Some(ErrorKind::Launch));
     rig.device.release_all()?;
@@ -112,9 +113,22 @@ fn a_transfer_outside_its_allocation_is_refused(rig: &mut Rig) -> Outcome {
     Ok(())
 }
 
-fn the_driver_works_alone(rig: &mut Rig) -> Outcome {
-    rig.device = open_driver_only(rig.device.info().id)?;
-    assert!(rig.device.info().no_kernels.is_some());
-    mirror(rig, 64, [(1, 2, 13)].into_iter())?;
-    crate::kernels::work_stays_in_order(rig)
+fn freed_memory_can_be_had_again(rig: &mut Rig) -> Outcome {
+    let bytes = rig.device.info().memory.unwrap() / 20 * 12 / 4 * 4;
+    for _ in 0..2 {
+        let allocation = rig.device.allocate(bytes, MemoryKind::Device)?;
+        assert_eq!(kind(rig.device.allocate(bytes, MemoryKind::Device)), Some(ErrorKind::Allocation));
+        rig.device.free(allocation)?;
+    }
+    rig.device.release_all()
+}
+
+fn a_freed_allocation_is_refused(rig: &mut Rig) -> Outcome {
+    let (freed, kept) = (rig.tensor(Elem::U32, &[1u32])?, rig.tensor(Elem::U32, &[2u32])?);
+    rig.device.sync(None)?;
+    rig.device.free(freed.allocation)?;
+    assert_eq!(kind(rig.device.memset(freed.region(), 0, None)), Some(ErrorKind::Launch));
+    assert_eq!(kind(rig.device.free(freed.allocation)), Some(ErrorKind::Launch));
+    assert_eq!(rig.read::<u32>(kept.region())?, [2]);
+    rig.device.release_all()
 }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use gpuspec_backends::compile::compile;
-use gpuspec_backends::source::{Argument, CompileError, Compiled, Language, Launch, Param, Source};
-use gpuspec_backends::{Backend, Device, DeviceError, Elem, ErrorKind, Geometry, Region, Scalar, Stream, Tensor};
+use gpuspec_backends::source::{Argument, CompileError, Compiled, Language, Launch, Source};
+use gpuspec_backends::{
+    Allocation, Backend, Device, DeviceError, Elem, ErrorKind, Geometry, MemoryKind, Region, Scalar, Stream, Tensor,
+};
 
 pub type Outcome<T = ()> = Result<T, DeviceError>;
 
@@ -38,10 +40,14 @@ pub struct Rig {
 }
 
 impl Rig {
+    pub fn allocate(&mut self, bytes: u64) -> Outcome<Allocation> {
+        self.device.allocate(bytes, MemoryKind::Any)
+    }
+
     /// A tensor with zeroed room on both sides.
     pub fn tensor<T: Pod>(&mut self, elem: Elem, values: &[T]) -> Outcome<Tensor> {
         let bytes = (size_of_val(values) as u64 + 2 * GUARD).next_multiple_of(4);
-        let allocation = self.device.allocate(bytes)?;
+        let allocation = self.allocate(bytes)?;
         self.device.memset(Region { allocation, offset: 0, bytes }, 0, None)?;
         let tensor = Tensor { allocation, offset: GUARD, elem, shape: vec![values.len() as u64] };
         self.device.write(tensor.region(), bytemuck::cast_slice(values), None)?;
@@ -62,10 +68,6 @@ impl Rig {
             Backend::Hip => (Language::Hip, cpp),
             _ => (Language::Wgsl, wgsl),
         };
-        let param = |argument: &Argument| match argument {
-            Argument::Buffer { .. } => Param::Buffer,
-            Argument::Scalar(scalar) => Param::Scalar(scalar.elem),
-        };
         let source = Source {
             language,
             text: text.to_owned(),
@@ -73,7 +75,7 @@ impl Rig {
             entry: "k".to_owned(),
             options: Vec::new(),
             defines: Vec::new(),
-            params: arguments.iter().map(param).collect(),
+            params: arguments.iter().map(Argument::param).collect(),
             target: info.arch.clone(),
         };
         match compile(&source) {

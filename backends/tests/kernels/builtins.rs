@@ -1,6 +1,6 @@
 //! Each built-in kernel against plain loops in f64.
 
-use gpuspec_backends::{Builtin, Elem, Scalar, Tensor};
+use gpuspec_backends::{Builtin, Elem, MemoryKind, Scalar, Tensor};
 
 use crate::rig::{GEOMETRIES, Rig, decode, encode, noise, wrap};
 
@@ -35,7 +35,7 @@ fn random(rig: &mut Rig, elem: Elem, shape: &[u64], scale: f64) -> (Tensor, Vec<
 /// Allows a float one step of its own type, and `steps` of the accumulator's at 1 or at the value.
 #[track_caller]
 fn expect(rig: &mut Rig, kernel: Builtin, tensors: &[Tensor], steps: f64, want: impl Fn(usize) -> f64) {
-    rig.device.builtin(kernel, tensors, rig.geometry).unwrap();
+    rig.device.builtin(kernel, tensors, rig.geometry, None).unwrap();
     let output = tensors.last().unwrap();
     let elem = output.elem;
     let epsilon = if elem == Elem::F64 { f64::EPSILON } else { f32::EPSILON.into() };
@@ -121,7 +121,7 @@ pub fn an_integer_mean_outlasts_overflow(rig: &mut Rig) {
         let sums = [0..700, 700..1400].map(|row| row.map(value).sum::<i128>());
         for (kernel, divisor) in [(Builtin::Sum { axis: Some(1) }, 1), (Builtin::Mean { axis: Some(1) }, 700)] {
             let tensors = fresh(rig, &[&x], &[2]);
-            rig.device.builtin(kernel, &tensors, rig.geometry).unwrap();
+            rig.device.builtin(kernel, &tensors, rig.geometry, None).unwrap();
             assert_eq!(rig.read(&tensors[1]), sums.map(|sum| wrap(elem, sum / divisor)), "{kernel:?} of {elem}");
         }
     }
@@ -260,7 +260,7 @@ pub fn rows_are_taken_in_batches(rig: &mut Rig) {
 
 /// Needs 4 GiB. Each kernel must give at the end of that what it gives in a small allocation.
 pub fn parts_lie_beyond_32_bits(rig: &mut Rig) {
-    let allocation = rig.device.allocate((1 << 32) + (1 << 16)).unwrap();
+    let allocation = rig.device.allocate((1 << 32) + (1 << 16), MemoryKind::Any).unwrap();
     let one = Scalar::new(Elem::I8, 1);
     let cases: [(Builtin, Elem, &[&[u64]]); 7] = [
         (Builtin::Iota { start: one, step: one }, Elem::I8, &[&[300]]),
@@ -280,7 +280,7 @@ pub fn parts_lie_beyond_32_bits(rig: &mut Rig) {
             rig.device.copy(near.region(), far.region(), None).unwrap();
         }
         let [near, far] = [near, far].map(|tensors| {
-            rig.device.builtin(kernel, &tensors, rig.geometry).unwrap();
+            rig.device.builtin(kernel, &tensors, rig.geometry, None).unwrap();
             rig.read(tensors.last().unwrap())
         });
         assert_eq!(far, near, "{kernel:?}");

@@ -1,18 +1,21 @@
 //! What only the cpu device does.
 
-use gpuspec_backends::{Builtin, Elem, ErrorKind, Region};
+use gpuspec_backends::{Builtin, Elem, ErrorKind, MemoryKind, Region};
 
 use crate::rig::{Draft, Rig, cast};
 
 pub fn refusals_leave_it_usable(rig: &mut Rig) {
     let most = rig.device.info().max_allocation;
     for bytes in [most + 4, u64::MAX - 3] {
-        assert_eq!(rig.device.allocate(bytes).unwrap_err().kind, ErrorKind::Allocation);
+        assert_eq!(rig.device.allocate(bytes, MemoryKind::Any).unwrap_err().kind, ErrorKind::Allocation);
     }
-    rig.device.allocate(most - 65536).unwrap();
-    assert_eq!(rig.device.allocate(65540).unwrap_err().kind, ErrorKind::Allocation);
+    rig.device.allocate(most - 65536, MemoryKind::Any).unwrap();
+    assert_eq!(rig.device.allocate(65540, MemoryKind::Any).unwrap_err().kind, ErrorKind::Allocation);
     let tensors = [(); 3].map(|()| rig.output(Elem::F32, &[1, 1]));
-    assert_eq!(rig.device.builtin(Builtin::BlasMatmul, &tensors, rig.geometry).unwrap_err().kind, ErrorKind::Missing);
+    assert_eq!(
+        rig.device.builtin(Builtin::BlasMatmul, &tensors, rig.geometry, None).unwrap_err().kind,
+        ErrorKind::Missing
+    );
 }
 
 pub fn copies_within_and_between_allocations(rig: &mut Rig) {

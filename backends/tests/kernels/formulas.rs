@@ -1,7 +1,7 @@
 //! Positions, loads, reductions, counts, and what is undefined.
 
 use gpuspec_backends::formula::{Compute, Formula, Op, Term};
-use gpuspec_backends::{Elem, ErrorKind, Region, Tensor};
+use gpuspec_backends::{Elem, ErrorKind, MemoryKind, Region, Tensor};
 
 use crate::rig::{Draft, GEOMETRIES, Rig, apply, axis, cast, counter, position, reduce, select};
 
@@ -14,7 +14,9 @@ pub fn each_position_is_computed_once(rig: &mut Rig) {
         let mut draft = Draft::new(x.clone());
         let formula = apply(Op::Add, [draft.load(&x, []), position()]);
         let positions = 7..LENGTH - 2;
-        rig.device.compute(&Compute { positions: positions.clone(), ..draft.launch(&formula, geometry) }).unwrap();
+        rig.device
+            .compute(&Compute { positions: positions.clone(), ..draft.launch(&formula, geometry) }, None)
+            .unwrap();
         let want = (0..LENGTH).map(|index| if positions.contains(&index) { 5 + index } else { 5 });
         assert!(rig.read(&x).into_iter().eq(want), "{geometry:?}");
     }
@@ -123,7 +125,7 @@ pub fn false_positions_are_counted(rig: &mut Rig) {
 pub fn positions_pass_32_bits(rig: &mut Rig) {
     const LENGTH: u64 = (1 << 32) + 1004;
     let info = rig.device.info().clone();
-    let allocation = rig.device.allocate(LENGTH).unwrap();
+    let allocation = rig.device.allocate(LENGTH, MemoryKind::Any).unwrap();
     let x = Tensor { allocation, offset: 0, elem: Elem::U8, shape: vec![LENGTH] };
     let mut draft = Draft::new(x.clone());
     let wide = Formula { elem: Elem::I64, term: Term::Position };
@@ -132,7 +134,7 @@ pub fn positions_pass_32_bits(rig: &mut Rig) {
     let positions = if info.hardware { 0 } else { LENGTH - 3000 }..LENGTH;
     let launch = |formula| Compute { positions: positions.clone(), ..draft.launch(formula, GEOMETRIES[0]) };
     let value = cast(Elem::U8, value);
-    rig.device.compute(&launch(&value)).unwrap();
+    rig.device.compute(&launch(&value), None).unwrap();
     let end = Tensor { offset: LENGTH - 3000, shape: vec![3000], ..x };
     assert!(rig.read(&end).into_iter().eq((LENGTH - 3000..LENGTH).map(|index| index % 251)));
     assert_eq!(rig.device.count_false(&launch(&holds)), Ok(0));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gpuspec_backends::formula::{Compute, Formula, Op, Term};
-use gpuspec_backends::{Allocation, Device, DeviceError, Elem, Geometry, Region, Scalar, Tensor};
+use gpuspec_backends::{Allocation, Device, DeviceError, Elem, Geometry, MemoryKind, Region, Scalar, Tensor};
 
 const GUARD: u64 = 512;
 
@@ -45,7 +45,7 @@ impl<'a> Rig<'a> {
     pub fn output(&mut self, elem: Elem, shape: &[u64]) -> Tensor {
         let offset = GUARD + self.skew * elem.size() as u64;
         let mut tensor = Tensor { allocation: Allocation(0), offset, elem, shape: shape.to_vec() };
-        tensor.allocation = self.device.allocate(with_guards(&tensor).bytes).unwrap();
+        tensor.allocation = self.device.allocate(with_guards(&tensor).bytes, MemoryKind::Any).unwrap();
         self.device.write(with_guards(&tensor), &pattern(0..with_guards(&tensor).bytes), None).unwrap();
         self.tensors.push(tensor.clone());
         tensor
@@ -68,7 +68,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn try_compute(&mut self, draft: &Draft, formula: &Formula) -> Result<(), DeviceError> {
-        self.device.compute(&draft.launch(formula, self.geometry))?;
+        self.device.compute(&draft.launch(formula, self.geometry), None)?;
         self.device.sync(None)
     }
 

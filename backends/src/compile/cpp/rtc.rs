@@ -1,6 +1,7 @@
 //! NVRTC and hiprtc, which match call for call.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
@@ -169,6 +170,7 @@ impl Rtc {
                     self.title()
                 )));
             }
+            ManuallyDrop::new(program).destroy()?;
             Ok(RtcOutput::Built { code, symbol })
         }
     }
@@ -205,6 +207,11 @@ impl Rtc {
 }
 
 impl Program<'_> {
+    fn destroy(&mut self) -> Result<(), CompileError> {
+        // SAFETY: this is the function's type, and the program is not used again.
+        unsafe { self.0.call("DestroyProgram", |end: unsafe extern "C" fn(&mut Handle) -> Status| end(&mut self.1)) }
+    }
+
     /// Calls `{getter}Size` and then `{getter}`.
     fn output(&self, getter: &str) -> Result<Vec<u8>, CompileError> {
         let Program(compiler, handle) = *self;
@@ -229,10 +236,8 @@ impl Program<'_> {
 
 impl Drop for Program<'_> {
     fn drop(&mut self) {
-        // SAFETY: this is the function's type, and the program is not used again.
-        _ = unsafe {
-            self.0.call("DestroyProgram", |end: unsafe extern "C" fn(&mut Handle) -> Status| end(&mut self.1))
-        };
+        // The compilation has failed already, and that failure is the one to report.
+        _ = self.destroy();
     }
 }
 

@@ -38,6 +38,7 @@ pub(super) fn assertions(source: &Source) -> String {
             Param::Scalar(elem) if elem.is_integer() => INTEGER * KIND + elem.size(),
             Param::Scalar(elem @ (Elem::F32 | Elem::F64)) => FLOAT * KIND + elem.size(),
             Param::Scalar(elem) => OTHER * KIND + elem.size(),
+            Param::Struct(bytes) => OTHER * KIND + bytes,
         };
         verdict(&mut text, index + 1, &format!("gpuspec_parameter<{index}, gpuspec_taken>::gpuspec_is"), wanted);
     }

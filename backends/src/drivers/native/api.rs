@@ -91,6 +91,11 @@ impl Api {
         api.as_ref().map_err(failure)
     }
 
+    /// The library is the tests' stand-in, so no hardware does the work.
+    pub fn is_stand_in(&self) -> bool {
+        self.library.exports("gpuspec_stand_in")
+    }
+
     /// Calls a function that only one vendor has.
     ///
     /// # Safety

@@ -46,6 +46,12 @@ impl Blas {
         Ok(blas)
     }
 
+    pub fn close(self) -> Result<(), DeviceError> {
+        let name = self.api.flavour.pick("cublasDestroy_v2", "hipblasDestroy");
+        // SAFETY: this is the function's type, and the handle is not used again.
+        unsafe { self.call(name, |destroy: unsafe extern "C" fn(Object) -> Status| destroy(self.handle)) }
+    }
+
     pub fn gemm(&self, gemm: &Gemm<Address>) -> Result<(), DeviceError> {
         let flavour = self.api.flavour;
         let unsupported = |message: String| DeviceError::new(ErrorKind::Missing, message);
@@ -68,7 +74,7 @@ impl Blas {
         // ROCm 6 has this signature under the `_v2` name, and ROCm 7 under the plain one.
         let hip_name = if self.library.exports("hipblasGemmEx_v2") { "hipblasGemmEx_v2" } else { "hipblasGemmEx" };
         let (a, b, out) = (gemm.a.address(), gemm.b.address(), gemm.out.address());
-        // SAFETY: this is the function's type, and the spans hold matrices of these sizes.
+        // SAFETY: this is the function's type, and the slices hold matrices of these sizes.
         unsafe {
             // BLAS is column-major, where row-major a·b is b·a.
             self.call(flavour.pick("cublasGemmEx", hip_name), |product: GemmEx| {

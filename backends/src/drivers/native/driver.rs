@@ -1,14 +1,18 @@
-//! Transfers, streams and launches on CUDA and HIP.
+//! Memory, transfers, streams and launches on CUDA and HIP.
 
 use std::cell::Cell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use super::api::{Api, Flavour, Object, failure};
 use super::arrival;
 use super::blas::Blas;
 use super::modules::Modules;
-use super::pinned::Pinned;
+use super::pinned::{self, Pinned};
+use super::uploads::Uploads;
 use crate::gpu::{Driver, Gemm, Slice};
 use crate::source::{Argument, Launch};
 use crate::{DeviceError, DeviceId, ErrorKind, HostBuffer, Stream};
@@ -33,7 +37,9 @@ pub(crate) struct NativeDriver {
     main: Object,
     streams: Vec<Object>,
     modules: Modules,
-    blas: Option<Blas>,
+    uploads: Uploads,
+    /// A handle for each queue, because two queues must not share one handle's working memory.
+    blas: HashMap<Option<Stream>, Blas>,
 }
 
 thread_local! {
@@ -49,7 +55,8 @@ impl NativeDriver {
             main: null_mut(),
             streams: Vec::new(),
             modules: Modules::default(),
-            blas: None,
+            uploads: Uploads::default(),
+            blas: HashMap::new(),
         };
         driver.main = driver.new_stream()?;
         Ok(driver)
@@ -96,6 +103,9 @@ impl Driver for NativeDriver {
         // SAFETY: it writes one address.
         unsafe { self.api()?.allocate(&mut address, bytes as usize) }
             .map_err(|error| DeviceError::new(error.kind, format!("{error} ({bytes} bytes)")))?;
+        if address == 0 && bytes > 0 {
+            return Err(failure(format!("the driver gave no address for {bytes} bytes, and no error")));
+        }
         Ok(Address(address))
     }
 
@@ -109,27 +119,46 @@ impl Driver for NativeDriver {
     }
 
     fn write(&mut self, to: Slice<Address>, bytes: &[u8], stream: Option<Stream>) -> Result<(), DeviceError> {
-        let stream = self.stream(stream)?;
-        // SAFETY: the span is as long as `bytes`, and the wait ends the transfer while they are borrowed.
-        unsafe { self.api()?.upload(to.address(), bytes.as_ptr(), bytes.len(), stream) }?;
-        self.wait_for(stream)
+        let api = self.api()?;
+        if stream.is_none() {
+            // SAFETY: the slice is as long as `bytes`, and the wait ends the transfer while they are borrowed.
+            unsafe { api.upload(to.address(), bytes.as_ptr(), bytes.len(), self.main) }?;
+            return self.wait_for(self.main);
+        }
+        if self.uploads.is_full_for(bytes.len()) {
+            self.wait(None)?;
+        }
+        let copy = self.uploads.hold_copy(api, bytes)?;
+        // SAFETY: the slice is as long as the copy, which is held until the device has been waited for.
+        unsafe { api.upload(to.address(), copy, bytes.len(), self.stream(stream)?) }
+    }
+
+    fn write_from(
+        &mut self,
+        to: Slice<Address>,
+        from: &Arc<HostBuffer>,
+        stream: Option<Stream>,
+    ) -> Result<(), DeviceError> {
+        let held = self.uploads.hold(from);
+        // SAFETY: the slice is as long as the buffer, which is held until the device has been waited for.
+        unsafe { self.api()?.upload(to.address(), held, from.len(), self.stream(stream)?) }
     }
 
     fn read(&mut self, from: Slice<Address>, bytes: &mut [u8]) -> Result<(), DeviceError> {
         arrival::checked(bytes, |bytes| {
-            // SAFETY: as for `write`.
+            // SAFETY: the slice is as long as `bytes`, and the wait ends the transfer while they are borrowed.
             unsafe { self.api()?.download(bytes.as_mut_ptr(), from.address(), bytes.len(), self.main) }?;
             self.wait_for(self.main)
         })
     }
 
     fn memset(&mut self, to: Slice<Address>, byte: u8, stream: Option<Stream>) -> Result<(), DeviceError> {
-        // SAFETY: the span lies in a live buffer.
+        // SAFETY: the slice lies in a live buffer.
         unsafe { self.api()?.memset(to.address(), byte, to.bytes as usize, self.stream(stream)?) }
     }
 
     fn copy(&mut self, from: Slice<Address>, to: Slice<Address>, stream: Option<Stream>) -> Result<(), DeviceError> {
-        // SAFETY: both spans lie in live buffers, and have one length.
+        // SAFETY: both slices lie in live buffers, and have one length.
         unsafe { self.api()?.copy(to.address(), from.address(), to.bytes as usize, self.stream(stream)?) }
     }
 
@@ -140,14 +169,14 @@ impl Driver for NativeDriver {
         })?;
         let function = self.modules.function(api, launch.kernel, shared)?;
         let mut addresses = buffers.iter().map(Slice::address);
-        // The driver reads as many bytes as each parameter has, which in little-endian order are the low ones.
-        let mut values: Vec<u64> = (launch.arguments.iter())
-            .filter_map(|argument| match argument {
-                Argument::Buffer { .. } => addresses.next(),
-                Argument::Scalar(scalar) => Some(scalar.bits.to_le()),
-            })
-            .collect();
-        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| std::ptr::from_mut(value).cast()).collect();
+        let marshal = |argument: &Argument| match argument {
+            Argument::Buffer { .. } => addresses.next().expect("each buffer has a slice").to_le_bytes().to_vec(),
+            // The driver reads as many bytes as the parameter has, which in little-endian order are the low ones.
+            Argument::Scalar(scalar) => scalar.bits.to_le_bytes().to_vec(),
+            Argument::Struct(bytes) => bytes.clone(),
+        };
+        let mut values: Vec<Vec<u8>> = launch.arguments.iter().map(marshal).collect();
+        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
         let [gx, gy, gz] = launch.geometry.grid.unwrap_or([1; 3]);
         let [bx, by, bz] = launch.geometry.block.unwrap_or([1; 3]);
         let stream = self.stream(launch.stream)?;
@@ -163,16 +192,16 @@ impl Driver for NativeDriver {
         }
     }
 
-    fn gemm(&mut self, gemm: Gemm<Address>) -> Result<(), DeviceError> {
-        let api = self.api()?;
-        let blas = match &self.blas {
-            Some(blas) => blas,
-            None => self.blas.insert(Blas::open(api, self.main)?),
-        };
-        blas.gemm(&gemm)
+    fn gemm(&mut self, gemm: Gemm<Address>, stream: Option<Stream>) -> Result<(), DeviceError> {
+        let (api, queue) = (self.api()?, self.stream(stream)?);
+        match self.blas.entry(stream) {
+            Entry::Occupied(entry) => entry.get().gemm(&gemm),
+            Entry::Vacant(entry) => entry.insert(Blas::open(api, queue)?).gemm(&gemm),
+        }
     }
 
     fn create_stream(&mut self) -> Result<Stream, DeviceError> {
+        self.uploads.prepare(self.api()?)?;
         self.streams.push(self.new_stream()?);
         Ok(Stream(self.streams.len() - 1))
     }
@@ -180,15 +209,22 @@ impl Driver for NativeDriver {
     fn wait(&mut self, stream: Option<Stream>) -> Result<(), DeviceError> {
         match stream {
             Some(_) => self.wait_for(self.stream(stream)?),
-            // SAFETY: it takes no arguments.
-            None => unsafe { self.api()?.wait_for_device() }.map_err(as_fault),
+            None => {
+                // SAFETY: it takes no arguments.
+                unsafe { self.api()?.wait_for_device() }.map_err(as_fault)?;
+                self.uploads.device_is_idle();
+                Ok(())
+            }
         }
     }
 
     fn reset(&mut self) -> Result<(), DeviceError> {
         let api = self.api()?;
+        self.blas.extract_if(|stream, _| stream.is_some()).try_for_each(|(_, blas)| blas.close())?;
         // SAFETY: each stream is alive, and is forgotten here.
         self.streams.drain(..).try_for_each(|stream| unsafe { api.destroy_stream(stream) })?;
-        self.modules.reset(api)
+        self.modules.reset(api)?;
+        self.uploads.shrink();
+        pinned::check_frees()
     }
 }

@@ -7,6 +7,7 @@ mod driver;
 mod limits;
 mod modules;
 mod pinned;
+mod uploads;
 
 pub(super) use api::{Api, Flavour, Status, failure};
 pub(super) use driver::{Address, NativeDriver};

@@ -1,10 +1,20 @@
 //! Host memory that the device reaches directly.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::{Mutex, PoisonError};
 
 use super::api::Api;
 use crate::{DeviceError, ErrorKind};
 
+/// The first failure to free pinned memory that has not been reported. A drop cannot return one.
+static FAILED_FREE: Mutex<Option<DeviceError>> = Mutex::new(None);
+
+/// Fails if the driver has refused to free pinned memory since the last call.
+pub(super) fn check_frees() -> Result<(), DeviceError> {
+    FAILED_FREE.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
+}
+
+/// It may outlive the device that it was made for, since the driver's context is never released.
 pub(super) struct Pinned {
     api: &'static Api,
     start: *mut u8,
@@ -41,14 +51,16 @@ impl Deref for Pinned {
 
 impl DerefMut for Pinned {
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as for `deref`; no transfer outlasts the call that borrows the bytes.
+        // SAFETY: as for `deref`. Bytes that a transfer may still be reading are never written.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.bytes) }
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // SAFETY: it came from `allocate_pinned`. A refusal only leaks it.
-        _ = unsafe { self.api.free_pinned(self.start) };
+        // SAFETY: it came from `allocate_pinned`.
+        if let Err(error) = unsafe { self.api.free_pinned(self.start) } {
+            FAILED_FREE.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        }
     }
 }

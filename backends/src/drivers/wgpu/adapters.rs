@@ -7,9 +7,9 @@ use cubecl::wgpu::{RuntimeOptions, WgpuRuntime, WgpuSetup, init_device};
 use wgpu::{Adapter, Backends, DeviceType, Features, Instance};
 
 use super::driver::WgpuDriver;
-use crate::gpu::GpuDevice;
+use crate::gpu::{GpuDevice, start_cubecl};
 use crate::text::{first_version, one_line};
-use crate::{Backend, Device, DeviceError, DeviceId, DeviceInfo, Elem, ErrorKind, Vendor};
+use crate::{Backend, Capabilities, Device, DeviceError, DeviceId, DeviceInfo, Elem, ErrorKind, Vendor};
 
 /// All that a compute shader can use. Features for drawing only slow the start.
 const WANTED: Features = Features::SUBGROUP
@@ -75,7 +75,7 @@ pub(crate) fn open(info: DeviceInfo) -> Result<Box<dyn Device>, DeviceError> {
         WgpuRuntime::client(&init_device(setup, RuntimeOptions { tasks_max: 32, memory_config: Default::default() }))
     };
     // Each allocation is a whole buffer of its own, so there is no offset to keep.
-    GpuDevice::<_, WgpuRuntime>::open(info, driver, start, |found| found.buffer.clone())
+    GpuDevice::open(info, driver, start_cubecl(start, |found| found.buffer.clone()))
 }
 
 fn describe(adapter: &Adapter, index: u32, count: u32) -> DeviceInfo {
@@ -127,5 +127,7 @@ fn describe(adapter: &Adapter, index: u32, count: u32) -> DeviceInfo {
         // WGSL lets a device flush subnormals, and assume that no infinity or NaN occurs.
         ieee: false,
         no_kernels: None,
+        no_cubecl_runtime: None,
+        supports: Capabilities::of(Backend::Wgpu),
     }
 }

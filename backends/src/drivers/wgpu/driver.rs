@@ -7,9 +7,9 @@ use wgpu::{Buffer, BufferBinding, BufferUsages};
 use super::pipelines::Pipelines;
 use super::queue::Queue;
 use super::transfers::Transfers;
-use crate::gpu::{Driver, Gemm, Slice};
+use crate::gpu::{Driver, Slice};
 use crate::source::{Argument, Launch};
-use crate::{DeviceError, ErrorKind, HostBuffer, Scalar, Stream};
+use crate::{DeviceError, ErrorKind, Scalar, Stream};
 
 /// The room of one scalar argument: a multiple of every device's alignment for uniforms.
 const SCALAR_SLOT: usize = 256;
@@ -69,16 +69,13 @@ impl Driver for WgpuDriver {
                 format!("wgpu: out of memory: {bytes} bytes are more than a buffer's limit of {}", self.max_allocation);
             return Err(DeviceError::new(ErrorKind::Allocation, message));
         }
-        self.queue.buffer(bytes, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)
+        self.queue
+            .buffer(bytes.next_multiple_of(4), BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)
     }
 
     fn free(&mut self, buffer: Buffer) -> Result<(), DeviceError> {
         buffer.destroy();
         self.queue.check()
-    }
-
-    fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
-        Ok(Box::new(vec![0; bytes]))
     }
 
     fn write(&mut self, to: Slice<Buffer>, bytes: &[u8], _: Option<Stream>) -> Result<(), DeviceError> {
@@ -114,8 +111,9 @@ impl Driver for WgpuDriver {
             let binding = built.bindings.iter().find(|binding| binding.index == index);
             let (buffer, offset, size) = match argument {
                 Argument::Scalar(_) => (&scalars, u64::from(index) * SCALAR_SLOT as u64, 16),
+                Argument::Struct(_) => return Err(refusal("wgpu takes no struct by value")),
                 Argument::Buffer { slack, .. } => {
-                    let slice = slices.next().expect("each buffer argument has a span");
+                    let slice = slices.next().expect("each buffer argument has a slice");
                     // A write past a binding is dropped unseen, so it takes in the slack unless the kernel would notice.
                     let slack = if binding.is_some_and(|binding| binding.measured) { 0 } else { *slack };
                     (slice.buffer, slice.offset, ((slice.bytes + slack) & !3).max(slice.bytes.next_multiple_of(4)))
@@ -146,16 +144,16 @@ impl Driver for WgpuDriver {
         })
     }
 
-    fn gemm(&mut self, _: Gemm<Buffer>) -> Result<(), DeviceError> {
-        Err(DeviceError::new(ErrorKind::Missing, "wgpu has no BLAS library"))
-    }
-
     fn create_stream(&mut self) -> Result<Stream, DeviceError> {
         self.streams += 1;
         Ok(Stream(self.streams - 1))
     }
 
     fn wait(&mut self, _: Option<Stream>) -> Result<(), DeviceError> {
+        self.queue.wait()
+    }
+
+    fn late_error(&mut self) -> Result<(), DeviceError> {
         self.queue.wait()
     }
 

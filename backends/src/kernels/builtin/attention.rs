@@ -16,7 +16,7 @@ pub(super) fn attention<R: Runtime>(call: &KernelCall<'_, R>, heads: usize) -> R
     let depth = call.last_axis(1) / heads;
     let all_rows = sequence * batch * heads;
     let most_rows = (MOST_SCORES / sequence).clamp(1, all_rows);
-    let scratch = call.scratch(call.accumulator(), most_rows * sequence);
+    let scratch = call.scratch(call.accumulator(), most_rows * sequence)?;
     for first_row in (0..all_rows).step_by(most_rows) {
         let rows = most_rows.min(all_rows - first_row);
         let layout = || HeadsLaunch::new(call.start(0), first_row, sequence, batch, heads, depth);

@@ -23,7 +23,7 @@ pub(super) fn softmax_or_layer_norm<R: Runtime>(call: &KernelCall<'_, R>, eps: O
         let rows = MOST_ROWS.min(all_rows - first_row);
         let tree = Tree::new(Axes { outer: rows, length, inner: 1 });
         let (centres, spreads) = (tree.partials, tree.partials + rows);
-        let scratch = call.scratch(call.accumulator(), spreads + rows);
+        let scratch = call.scratch(call.accumulator(), spreads + rows)?;
         let [input, output] = [0, out].map(|tensor| call.start(tensor) + first_row * length);
         for (kind, results) in kinds.into_iter().zip([centres, spreads]) {
             reduce::floats(

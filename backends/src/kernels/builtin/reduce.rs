@@ -42,7 +42,7 @@ pub(super) fn sum_or_mean<R: Runtime>(
     }
     let divisor = if mean { length } else { 1 };
     let reduction = Reduction { kind: SUM, input: call.start(0), centres: 0, results: None, divisor };
-    floats(call, &tree, &call.scratch(call.accumulator(), tree.partials), &reduction)
+    floats(call, &tree, &call.scratch(call.accumulator(), tree.partials)?, &reduction)
 }
 
 pub(super) fn floats<R: Runtime>(
@@ -141,7 +141,7 @@ fn integers<R: Runtime>(call: &KernelCall<'_, R>, tree: &Tree, length: usize, me
     let word = if call.address == AddressType::U64 { Elem::U64 } else { call.accumulator() };
     let bits = 8 * word.size() as u32;
     let sign = u64::from(mean && elem.is_signed_integer()) << (8 * elem.size() - 1);
-    let scratch = call.scratch(word, 2 * tree.partials);
+    let scratch = call.scratch(word, 2 * tree.partials)?;
     for stage in &tree.stages {
         for dispatch in call.dispatches(stage.items(), stage.rounds() + u64::from(bits) + 1)? {
             fold_integers::launch::<R>(

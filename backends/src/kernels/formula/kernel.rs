@@ -18,11 +18,11 @@ use crate::undefined::Undefined;
 
 /// The slot, after those of each [`Undefined`], for a loop that the device ended early.
 pub(in crate::kernels) const CUT_SHORT: usize = Undefined::ALL.len();
-pub(in crate::kernels) const FAULT_SLOTS: usize = CUT_SHORT + 1;
+pub(crate) const FAULT_SLOTS: usize = CUT_SHORT + 1;
 /// What an untouched fault slot holds. One less stands for every position that does not fit.
 pub(in crate::kernels) const NO_FAULT: u32 = u32::MAX;
 /// Threads add to this many 64-bit counts, so that they seldom wait for one another.
-pub(in crate::kernels) const COUNT_SLOTS: usize = 1024;
+pub(crate) const COUNT_SLOTS: usize = 1024;
 
 pub(super) const ATOMIC_WORD: StorageType = StorageType::Atomic(ElemType::UInt(UIntKind::U32));
 

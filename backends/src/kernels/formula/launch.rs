@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use cubecl::prelude::{KernelLauncher, Runtime};
-use cubecl::server::Handle;
 
 use super::kernel::{ATOMIC_WORD, FormulaKernel, Recipe, TensorForm, as_argument, in_buffer};
 use super::operators::wgsl_has_for_f64;
 use super::terms::{contains, is_loop};
 use crate::formula::{Compute, Formula, Term};
 use crate::kernels::call::{KernelCall, array};
+use crate::kernels::request::WorkingMemory;
 use crate::kernels::types::storage;
 use crate::{DeviceError, Elem, ErrorKind};
 
@@ -18,17 +18,15 @@ const LONG_COUNT: u64 = 1 << 24;
 
 /// Where a formula's values go.
 #[derive(Clone, Copy)]
-pub(in crate::kernels) enum Sink<'a> {
+pub(in crate::kernels) enum Sink {
     Store,
-    Count(&'a Handle),
+    Count,
 }
 
-/// `faults` gives the slots that faults go to, and is called only if the formula can meet one.
 pub(in crate::kernels) fn run<R: Runtime>(
     mut call: KernelCall<'_, R>,
     compute: &Compute<'_>,
-    sink: Sink<'_>,
-    faults: impl FnOnce() -> Handle,
+    sink: Sink,
 ) -> Result<(), DeviceError> {
     if call.limits.wgsl && contains(compute.formula, &needs_f64_function) {
         let message = "wgpu has no exponential, logarithmic or trigonometric functions for f64";
@@ -37,7 +35,7 @@ pub(in crate::kernels) fn run<R: Runtime>(
     let long = compute.positions.end - compute.positions.start >= LONG_COUNT && call.limits.rounds.is_none();
     let counts = match sink {
         Sink::Store => None,
-        Sink::Count(_) => Some(if long && compute.geometry == Default::default() { 4 } else { 1 }),
+        Sink::Count => Some(if long && compute.geometry == Default::default() { 4 } else { 1 }),
     };
     if counts == Some(4) {
         // Each thread ends with an atomic, so fewer threads are faster.
@@ -60,8 +58,8 @@ pub(in crate::kernels) fn run<R: Runtime>(
     // How long a formula's loops are is not known here, so each position gets all the rounds that a thread has.
     let rounds = call.limits.rounds.filter(|_| contains(compute.formula, &is_loop)).map_or(0, |limit| limit - 1);
     let dispatches = call.dispatches(compute.positions.clone(), rounds)?;
-    let counts = if let Sink::Count(counts) = sink { Some(counts.clone()) } else { None };
-    let atomics = [counts, kernel.0.can_fault().then(faults)];
+    let needed = [counts.and(Some(WorkingMemory::Counts)), kernel.0.can_fault().then_some(WorkingMemory::Faults)];
+    let atomics = needed.into_iter().flatten().map(call.working_memory).collect::<Result<Vec<_>, _>>()?;
 
     // A launcher gathers its arguments in a thread-local, so nothing may return between here and its launch.
     for dispatch in dispatches {
@@ -72,7 +70,7 @@ pub(in crate::kernels) fn run<R: Runtime>(
             addresses.extend([call.start(index) as u64, tensor.elements()]);
             addresses.extend(&tensor.shape);
         }
-        for handle in atomics.iter().flatten() {
+        for handle in &atomics {
             launcher.register_array(array(handle, Elem::U32), ATOMIC_WORD.into());
         }
         let addresses = addresses.into_iter().map(|address| (kernel.0.address_elem(), address));

@@ -8,5 +8,6 @@ mod launch;
 mod operators;
 mod terms;
 
-pub(super) use kernel::{COUNT_SLOTS, CUT_SHORT, FAULT_SLOTS, NO_FAULT};
+pub(crate) use kernel::{COUNT_SLOTS, FAULT_SLOTS};
+pub(super) use kernel::{CUT_SHORT, NO_FAULT};
 pub(super) use launch::{Sink, run};

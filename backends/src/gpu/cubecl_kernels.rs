@@ -1,0 +1,128 @@
+//! Runs formulas and built-in kernels on either runtime, and gives them their working memory.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use cubecl::server::Handle;
+
+use super::Driver;
+use super::engine::{Engine, Side};
+use crate::formula::Compute;
+use crate::kernels::{self, COUNT_SLOTS, FAULT_SLOTS, Generated, Request, Work, WorkingMemory};
+use crate::source::Launch;
+use crate::{DeviceError, ErrorKind, MemoryKind, Region, Runtime, Stream};
+
+/// The working memory of the kernels on one queue. They run one after another, so they can all use the same.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Workspace {
+    scratch: Option<Region>,
+    counts: Option<Region>,
+    faults: Option<Region>,
+    /// A formula has been given `faults` since they were last read.
+    has_unread_faults: bool,
+}
+
+impl<D: Driver> Engine<D> {
+    pub fn run_cubecl_kernel(&mut self, work: Work<'_>, stream: Option<Stream>) -> Result<(), DeviceError> {
+        let device = self.info.clone();
+        if let Some(why) = &device.no_kernels {
+            return Err(DeviceError::new(ErrorKind::Missing, why));
+        }
+        let handles = work.tensors().iter().map(|tensor| self.memory.handle(tensor.region()));
+        let handles = handles.collect::<Result<Vec<_>, _>>()?;
+        let runtime = self.runtime;
+        // A kernel asks for its working memory while it is being launched.
+        let engine = RefCell::new(self);
+        let working_memory = |need| engine.borrow_mut().working_memory(need, stream);
+        let request = Request { work, device: &device, handles: &handles, working_memory: &working_memory };
+        match runtime {
+            Runtime::Cubecl => {
+                engine.borrow_mut().switch_to(Side::Cubecl)?;
+                engine.borrow_mut().launches_since_cleanup += 1;
+                let cubecl = Rc::clone(&engine.borrow().cubecl);
+                cubecl.launch(&request)
+            }
+            Runtime::Driver => {
+                let generator = engine.borrow().generator.get_or_init(|| kernels::generator(&device)).clone();
+                let lacking = || DeviceError::new(ErrorKind::Missing, "here only CubeCL's runtime can run its kernels");
+                for Generated { kernel, arguments, geometry, shared } in
+                    generator.ok_or_else(lacking)?.generate(&request)?
+                {
+                    engine.borrow_mut().launch(&Launch {
+                        kernel: &kernel,
+                        arguments: &arguments,
+                        geometry,
+                        shared,
+                        stream,
+                    })?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    pub fn count_false(&mut self, compute: &Compute<'_>) -> Result<u64, DeviceError> {
+        self.run_cubecl_kernel(Work::Count(compute), None)?;
+        self.sync(None)?;
+        let region = self.workspaces[&None].counts.expect("a kernel that counts asks for the counts");
+        let mut counts = vec![0; COUNT_SLOTS];
+        self.read(region, bytemuck::cast_slice_mut(&mut counts))?;
+        kernels::false_count(compute, &counts)
+    }
+
+    /// Fails if a formula has done something undefined since the last call: on one stream, or with none on any queue.
+    /// The caller has waited for that work.
+    pub fn take_undefined(&mut self, stream: Option<Stream>) -> Result<(), DeviceError> {
+        let waited_for = self.workspaces.iter_mut().filter(|(queue, _)| stream.is_none() || **queue == stream);
+        let unread = waited_for.filter_map(|(_, workspace)| {
+            let is_unread = std::mem::take(&mut workspace.has_unread_faults);
+            workspace.faults.filter(|_| is_unread)
+        });
+        let mut firsts = [u32::MAX; FAULT_SLOTS];
+        for region in unread.collect::<Vec<_>>() {
+            let mut slots = [0; FAULT_SLOTS];
+            self.read(region, bytemuck::cast_slice_mut(&mut slots))?;
+            firsts = std::array::from_fn(|slot| firsts[slot].min(slots[slot]));
+        }
+        if stream.is_none() {
+            // The reads have ended too, so the next launch need not wait for them.
+            self.busy = None;
+        }
+        kernels::report_undefined(firsts)
+    }
+
+    fn working_memory(&mut self, need: WorkingMemory, stream: Option<Stream>) -> Result<Handle, DeviceError> {
+        let mut workspace = self.workspaces.get(&stream).copied().unwrap_or_default();
+        let region = match need {
+            // Sizes are rounded up, so that a few allocations serve a run of growing kernels.
+            WorkingMemory::Scratch(bytes) => {
+                self.at_least(&mut workspace.scratch, bytes.next_power_of_two().max(4096))?
+            }
+            WorkingMemory::Counts => {
+                let counts = self.at_least(&mut workspace.counts, size_of::<[u64; COUNT_SLOTS]>() as u64)?;
+                self.memset(counts, 0, stream)?;
+                counts
+            }
+            WorkingMemory::Faults => {
+                let faults = self.at_least(&mut workspace.faults, size_of::<[u32; FAULT_SLOTS]>() as u64)?;
+                if !std::mem::replace(&mut workspace.has_unread_faults, true) {
+                    self.memset(faults, 0xff, stream)?;
+                }
+                faults
+            }
+        };
+        self.workspaces.insert(stream, workspace);
+        if self.runtime == Runtime::Cubecl {
+            self.switch_to(Side::Cubecl)?;
+        }
+        self.memory.handle(region)
+    }
+
+    /// The region in `held` if it is large enough, or else a new one. The old one may be in use, so it stays allocated.
+    fn at_least(&mut self, held: &mut Option<Region>, bytes: u64) -> Result<Region, DeviceError> {
+        match *held {
+            Some(region) if region.bytes >= bytes => Ok(region),
+            _ => Ok(*held.insert(Region { allocation: self.allocate(bytes, MemoryKind::Any)?, offset: 0, bytes })),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! CubeCL kernels for the driver: CubeCL's compiler writes each as C++, which is then built and launched like a user's.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use cubecl::ir::{DeviceProperties, HardwareProperties, MemoryDeviceProperties, VectorSize};
+use cubecl::prelude::{ComputeClient, CubeCount, KernelId};
+use cubecl::profile::TimingMethod;
+use cubecl::server::{Binding, Handle, LaunchError, ServerError};
+use cubecl::stream_id::StreamId;
+use cubecl_cpp::Dialect;
+use cubecl_cpp::cuda::CudaDialect;
+use cubecl_cpp::cuda::mma::CudaWmmaCompiler;
+use cubecl_cpp::hip::HipDialect;
+use cubecl_cpp::hip::mma::WmmaIntrinsicCompiler;
+use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
+use cubecl_runtime::validation::{validate_cube_dim, validate_units};
+
+use super::recorder::{Recorded, Recorder};
+use super::{Request, translate};
+use crate::compile::compile;
+use crate::source::{Argument, CompileError, Compiled, Language, Source};
+use crate::{Allocation, DeviceError, DeviceInfo, Elem, ErrorKind, Geometry, Tensor};
+
+/// How CubeCL declares a kernel's block of scalars and lengths, for CUDA and for HIP.
+const INFO_PARAMETERS: [&str; 2] = ["const __grid_constant__ info_st info", "const info_st* __restrict__ info_ptr"];
+/// Passed by value, the block needs no memory and no upload of its own, on any chip.
+const INFO_BY_VALUE: &str = "const info_st info";
+
+pub(crate) trait Generator {
+    /// The launches that do the request's work, in order. Its handles must come from [`handle_for`].
+    fn generate(&self, request: &Request<'_>) -> Result<Vec<Generated>, DeviceError>;
+}
+
+/// One launch of a source kernel.
+pub(crate) struct Generated {
+    pub kernel: Arc<Compiled>,
+    pub arguments: Vec<Argument>,
+    pub geometry: Geometry,
+    pub shared: u64,
+}
+
+/// `None` where the device takes no C++.
+pub(crate) fn generator(device: &DeviceInfo) -> Option<Rc<dyn Generator>> {
+    match device.supports.language? {
+        Language::Cuda => Some(CppGenerator::<CudaDialect<CudaWmmaCompiler>>::start(device, Language::Cuda, &[])),
+        // The options are those that `cubecl-hip` compiles with.
+        Language::Hip => Some(CppGenerator::<HipDialect<WmmaIntrinsicCompiler>>::start(
+            device,
+            Language::Hip,
+            &["--std=c++17", "-O3"],
+        )),
+        Language::Wgsl => None,
+    }
+}
+
+/// A handle that stands for one of our allocations. CubeCL keeps a handle's identity private, but passes on the number
+/// of its stream untouched, so that field carries the allocation's number.
+pub(crate) fn handle_for(allocation: Allocation, bytes: u64) -> Handle {
+    Handle::new(StreamId { value: allocation.0 as u64 }, bytes)
+}
+
+fn argument_for(binding: &Binding) -> Argument {
+    let allocation = Allocation(binding.stream.value as usize);
+    Argument::Buffer { tensor: Tensor { allocation, offset: 0, elem: Elem::U8, shape: vec![binding.size] }, slack: 0 }
+}
+
+struct CppGenerator<D: Dialect> {
+    client: ComputeClient<Recorder<CppCompiler<D>>>,
+    language: Language,
+    compiler_options: &'static [&'static str],
+    /// Each kernel with its bytes of shared memory.
+    built: RefCell<HashMap<KernelId, (Arc<Compiled>, u64)>>,
+}
+
+impl<D: Dialect> Generator for CppGenerator<D> {
+    fn generate(&self, request: &Request<'_>) -> Result<Vec<Generated>, DeviceError> {
+        let launched = request.launch_on(&self.client);
+        // Taken after a failure too, or the next request would get these launches.
+        let recorded = Recorder::take(&self.client)?;
+        launched?;
+        recorded.into_iter().map(|launch| self.prepare(&launch, request.device)).collect()
+    }
+}
+
+impl<D: Dialect> CppGenerator<D> {
+    fn start(device: &DeviceInfo, language: Language, compiler_options: &'static [&str]) -> Rc<dyn Generator> {
+        let client = Recorder::start(properties(device));
+        Rc::new(CppGenerator::<D> { client, language, compiler_options, built: RefCell::default() })
+    }
+
+    fn prepare(&self, launch: &Recorded<CppCompiler<D>>, device: &DeviceInfo) -> Result<Generated, DeviceError> {
+        let CubeCount::Static(x, y, z) = launch.grid else {
+            return Err(DeviceError::new(ErrorKind::Missing, "the driver takes no grid that lies in a buffer"));
+        };
+        let info = Argument::Struct(bytemuck::cast_slice(&launch.arguments.info.data).to_vec());
+        let arguments: Vec<_> = launch.arguments.buffers.iter().map(argument_for).chain([info]).collect();
+        let id = launch.kernel.id();
+        let block = [id.cube_dim.x, id.cube_dim.y, id.cube_dim.z];
+        let known = self.built.borrow().get(&id).cloned();
+        let (kernel, shared) = known.map_or_else(|| self.build(launch, &arguments, device), Ok)?;
+        self.built.borrow_mut().insert(id, (kernel.clone(), shared));
+        Ok(Generated { kernel, arguments, geometry: Geometry { grid: Some([x, y, z]), block: Some(block) }, shared })
+    }
+
+    /// Compiling also checks that the kernel takes these arguments, which holds CubeCL to the layout assumed here.
+    fn build(
+        &self,
+        launch: &Recorded<CppCompiler<D>>,
+        arguments: &[Argument],
+        device: &DeviceInfo,
+    ) -> Result<(Arc<Compiled>, u64), DeviceError> {
+        let Recorded { kernel, mode, .. } = launch;
+        let refusal = |error: LaunchError| translate(&ServerError::Launch(error));
+        // The block's size is written into the source, so the compiler would refuse it before the driver could.
+        let (limits, id) = (self.client.properties(), kernel.id());
+        validate_cube_dim(limits, &id).and_then(|()| validate_units(limits, &id)).map_err(refusal)?;
+
+        let options = CompilationOptions {
+            warp_size: limits.hardware.plane_size_max,
+            supports_features: CppSupportedFeatures { grid_constants: true, ..Default::default() },
+        };
+        let written = (kernel.compile(&mut CppCompiler::default(), &options, *mode, kernel.address_type()))
+            .map_err(|error| refusal(error.into()))?;
+        let source = Source {
+            language: self.language,
+            text: INFO_PARAMETERS.iter().fold(written.source, |text, old| text.replacen(old, INFO_BY_VALUE, 1)),
+            directory: None,
+            entry: written.entrypoint_name,
+            options: self.compiler_options.iter().map(|option| option.to_string()).collect(),
+            defines: Vec::new(),
+            params: arguments.iter().map(Argument::param).collect(),
+            target: device.arch.clone(),
+        };
+        let compiled = compile(&source).map_err(|error| match error {
+            CompileError::Missing(why) | CompileError::Unsupported(why) => DeviceError::new(ErrorKind::Missing, why),
+            CompileError::Broken(why) => DeviceError::new(ErrorKind::Crash, why),
+            refused => DeviceError::new(ErrorKind::Compile, format!("CubeCL's C++ does not compile: {refused}")),
+        })?;
+        Ok((Arc::new(compiled), written.repr.map_or(0, |kernel| kernel.shared_memory_size() as u64)))
+    }
+}
+
+/// The device in CubeCL's terms.
+fn properties(device: &DeviceInfo) -> DeviceProperties {
+    let wave_size = device.wave_size.unwrap_or(32);
+    let hardware = HardwareProperties {
+        load_width: 128,
+        plane_size_min: wave_size,
+        plane_size_max: wave_size,
+        max_bindings: u32::MAX,
+        max_shared_memory_size: device.max_shared as usize,
+        max_cube_count: device.max_grid.into(),
+        max_units_per_cube: device.max_block,
+        max_cube_dim: device.max_block_axes.into(),
+        num_streaming_multiprocessors: device.compute_units,
+        num_cpu_cores: None,
+        num_tensor_cores: None,
+        min_tensor_cores_dim: None,
+        max_vector_size: VectorSize::MAX,
+    };
+    let memory = MemoryDeviceProperties { max_page_size: device.max_allocation, alignment: 256 };
+    let mut properties = DeviceProperties::new(Default::default(), memory, hardware, TimingMethod::System);
+    cubecl_cpp::register_supported_types(&mut properties);
+    properties
+}

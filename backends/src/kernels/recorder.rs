@@ -1,0 +1,204 @@
+//! A CubeCL runtime that runs nothing, and keeps a list of what is launched on it.
+//!
+//! A `#[cube(launch)]` function needs a client, and CubeCL's own runtimes cannot use memory that they did not allocate.
+//! With this client the same functions work unchanged, and the caller does the launches itself.
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use cubecl::bytes::Bytes;
+use cubecl::device::{Device, DeviceId, DeviceService, ServerUtilitiesHandle};
+use cubecl::future::DynFut;
+use cubecl::ir::{DeviceProperties, TargetProperties};
+use cubecl::prelude::{ComputeClient, CubeCount, ExecutionMode, Runtime};
+use cubecl::profile::ProfileDuration;
+use cubecl::server::{
+    Binding, ComputeServer, CopyDescriptor, KernelArguments, ProfileError, ProfilingToken, ServerCommunication,
+    ServerError, ServerUtilities,
+};
+use cubecl::stream_id::StreamId;
+use cubecl::zspace::{Shape, Strides};
+use cubecl::{Compiler, CubeTask, MemoryAllocationMode, MemoryUsage};
+use cubecl_runtime::allocator::ContiguousMemoryLayoutPolicy;
+use cubecl_runtime::logging::ServerLogger;
+use cubecl_runtime::memory_management::ManagedMemoryHandle;
+use cubecl_runtime::storage::{BytesResource, BytesStorage, ManagedResource};
+
+use super::{configure, translate};
+use crate::DeviceError;
+
+/// One call of a `launch` function.
+pub(super) struct Recorded<C: Compiler> {
+    pub kernel: Box<dyn CubeTask<C>>,
+    pub grid: CubeCount,
+    pub arguments: KernelArguments,
+    pub mode: ExecutionMode,
+}
+
+/// The runtime, for kernels that will go through the compiler `C`.
+#[derive(Clone, Debug)]
+pub(super) struct Recorder<C>(PhantomData<C>);
+
+impl<C: Compiler> Recorder<C> {
+    pub fn start(properties: DeviceProperties) -> ComputeClient<Self> {
+        // CubeCL allows one server for each device number.
+        static STARTED: AtomicU16 = AtomicU16::new(0);
+        configure();
+        let layouts = ContiguousMemoryLayoutPolicy::new(properties.memory.alignment as usize);
+        let utilities = ServerUtilities::new(properties, Arc::default(), Launches(Mutex::default()), layouts);
+        ComputeClient::init(&Number(STARTED.fetch_add(1, Ordering::Relaxed)), Server(Arc::new(utilities)))
+    }
+
+    /// What has been launched since the last call, in order.
+    pub fn take(client: &ComputeClient<Self>) -> Result<Vec<Recorded<C>>, DeviceError> {
+        client.flush().map_err(|error| translate(&error))?;
+        Ok(std::mem::take(&mut client.info().0.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+}
+
+impl<C: Compiler> Runtime for Recorder<C> {
+    type Compiler = C;
+    type Server = Server<C>;
+    type Device = Number;
+
+    fn client(device: &Number) -> ComputeClient<Self> {
+        ComputeClient::load(device)
+    }
+
+    fn name(_: &ComputeClient<Self>) -> &'static str {
+        "gpuspec"
+    }
+
+    fn max_cube_count() -> (u32, u32, u32) {
+        (i32::MAX as u32, u16::MAX.into(), u16::MAX.into())
+    }
+
+    fn can_read_tensor(_: &Shape, _: &Strides) -> bool {
+        false
+    }
+
+    fn target_properties() -> TargetProperties {
+        TargetProperties::default()
+    }
+
+    fn enumerate_devices(_: u16, _: &Launches<C>) -> Vec<DeviceId> {
+        Vec::new()
+    }
+}
+
+/// Tells one recorder from another.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Number(u16);
+
+impl Device for Number {
+    fn from_id(id: DeviceId) -> Number {
+        Number(id.index_id)
+    }
+
+    fn to_id(&self) -> DeviceId {
+        // A type that none of CubeCL's runtimes has, so that a recorder never shares a thread with one.
+        DeviceId { type_id: u16::MAX, index_id: self.0 }
+    }
+}
+
+/// The list that the server fills on CubeCL's thread, and the client's owner empties.
+pub(super) struct Launches<C: Compiler>(Mutex<Vec<Recorded<C>>>);
+
+impl<C: Compiler> std::fmt::Debug for Launches<C> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Launches")
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Server<C: Compiler>(Arc<ServerUtilities<Self>>);
+
+/// Stands for each call of the server's that has to do with memory or time. Kernels get memory through their request.
+fn only_launches<T>() -> T {
+    panic!("a recorder takes only launches")
+}
+
+impl<C: Compiler> DeviceService for Server<C> {
+    fn init(_: DeviceId) -> Self {
+        only_launches()
+    }
+
+    fn utilities(&self) -> ServerUtilitiesHandle {
+        self.0.clone()
+    }
+}
+
+impl<C: Compiler> ServerCommunication for Server<C> {
+    const SERVER_COMM_ENABLED: bool = false;
+}
+
+impl<C: Compiler> ComputeServer for Server<C> {
+    type Kernel = Box<dyn CubeTask<C>>;
+    type Info = Launches<C>;
+    type MemoryLayoutPolicy = ContiguousMemoryLayoutPolicy;
+    type Storage = BytesStorage;
+
+    unsafe fn launch(
+        &mut self,
+        kernel: Self::Kernel,
+        grid: CubeCount,
+        arguments: KernelArguments,
+        mode: ExecutionMode,
+        _: StreamId,
+    ) {
+        self.0.info.0.lock().unwrap_or_else(PoisonError::into_inner).push(Recorded { kernel, grid, arguments, mode });
+    }
+
+    fn flush(&mut self, _: StreamId) -> Result<(), ServerError> {
+        Ok(())
+    }
+
+    fn logger(&self) -> Arc<ServerLogger> {
+        self.0.logger.clone()
+    }
+
+    fn utilities(&self) -> Arc<ServerUtilities<Self>> {
+        self.0.clone()
+    }
+
+    fn initialize_memory(&mut self, _: ManagedMemoryHandle, _: u64, _: StreamId) {
+        only_launches()
+    }
+
+    fn read(&mut self, _: Vec<CopyDescriptor>, _: StreamId) -> DynFut<Result<Vec<Bytes>, ServerError>> {
+        only_launches()
+    }
+
+    fn write(&mut self, _: Vec<(CopyDescriptor, Bytes)>, _: StreamId) {
+        only_launches()
+    }
+
+    fn sync(&mut self, _: StreamId) -> DynFut<Result<(), ServerError>> {
+        only_launches()
+    }
+
+    fn get_resource(&mut self, _: Binding, _: StreamId) -> Result<ManagedResource<BytesResource>, ServerError> {
+        only_launches()
+    }
+
+    fn memory_usage(&mut self, _: StreamId) -> Result<MemoryUsage, ServerError> {
+        only_launches()
+    }
+
+    fn memory_cleanup(&mut self, _: StreamId) {
+        only_launches()
+    }
+
+    fn allocation_mode(&mut self, _: MemoryAllocationMode, _: StreamId) {
+        only_launches()
+    }
+
+    fn start_profile(&mut self, _: StreamId) -> Result<ProfilingToken, ServerError> {
+        only_launches()
+    }
+
+    fn end_profile(&mut self, _: StreamId, _: ProfilingToken) -> Result<ProfileDuration, ProfileError> {
+        only_launches()
+    }
+}
