@@ -62,7 +62,7 @@ impl Sample {
         spec::render(problems, false).replace(&format!("{}/", self.folder.path().display()), "")
     }
 
-    /// The first trial, on an imagined device.
+    /// The first trial, on a synthetic device.
     pub fn plan(&self, target: &str) -> Planned {
         let suite =
             self.suite().and_then(Suite::readable).unwrap_or_else(|problems| panic!("{}", self.render(&problems)));

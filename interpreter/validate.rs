@@ -128,7 +128,5 @@ fn candidates<'a>(table: &'a Table, words: &'a BTreeSet<String>) -> impl Iterato
         .filter_map(move |vendor| Some(DeviceInfo { vendor, ..synthetic_device("vulkan")? }));
     let software = synthetic_device("vulkan").map(|device| DeviceInfo { hardware: false, ..device });
     let chips = table.names().filter_map(synthetic_device);
-    (usual.chain(adapters).chain(software).chain(chips).chain(words.iter().flat_map(|word| table.sample_devices(word))))
-        // Steps that the chip would skip are still to be validated.
-        .map(|device| DeviceInfo { no_kernels: None, ..device })
+    usual.chain(adapters).chain(software).chain(chips).chain(words.iter().flat_map(|word| table.sample_devices(word)))
 }

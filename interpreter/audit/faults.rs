@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::expr::BufferId;
 use crate::plan::Prepared;
-use crate::plan::model::{Action, Argument, Data, Expectation, Part, Rule, Sabotage};
+use crate::plan::effects::Omission;
+use crate::plan::model::{Action, Data, Expectation, Part, Rule, Sabotage, StepId};
 use crate::spec::{Problem, SourceFile, Span};
 
 pub(super) struct Fault {
@@ -14,7 +15,7 @@ pub(super) struct Fault {
     pub unnoticed: Problem,
 }
 
-/// The same for each round of a loop.
+/// A step as it is written in its file. Every round of a loop gives the same one.
 type SourceStep = (*const SourceFile, usize);
 
 fn source_step(place: &Span) -> SourceStep {
@@ -31,41 +32,33 @@ pub(super) fn faults(prepared: &Prepared) -> Vec<Fault> {
 fn omissions(prepared: &Prepared) -> Vec<Fault> {
     let mut faults: Vec<Fault> = Vec::new();
     let mut known = HashMap::new();
-    for (index, (step, place)) in prepared.plan.steps.iter().zip(&prepared.places).enumerate() {
-        let what = match step.action {
-            _ if step.unobserved || step.fails.is_some() => continue,
-            Action::Allocate { contents: Some(_), .. } | Action::Write { .. } => "upload",
-            Action::Memset { .. } => "memset",
-            Action::Copy { .. } => "copy",
-            Action::Compute { .. } => "formula",
-            Action::Builtin { .. } | Action::Launch { .. } => "launch",
-            _ => continue,
-        };
+    for (step, place) in prepared.plan.all_steps().zip(&prepared.places) {
+        let Some(Omission { name, .. }) = step.effects().omission.filter(|_| !step.unobserved) else { continue };
         let at = *known.entry(source_step(place)).or_insert(faults.len());
         if at == faults.len() {
-            let unnoticed = Problem::at(place, format!("the check still passes with this {what} left out"))
+            let unnoticed = Problem::at(place, format!("the check still passes with this {name} left out"))
                 .help("expect what it writes before anything writes over it; if it is meant to leave no trace, add `unobserved=\"why\"`");
             faults.push(Fault { sabotage: Sabotage::Omit(Vec::new()), unnoticed });
         }
         if let Sabotage::Omit(steps) = &mut faults[at].sabotage {
-            steps.push(index);
+            steps.push(step.id);
         }
     }
     faults
 }
 
-/// Each fault goes in before the first look at the buffer since it last changed, so that any expectation may catch it.
+/// A buffer may have several expectations in a row. A fault is planted before the first of them, so that any may catch it.
 fn wrong_outputs(prepared: &Prepared) -> Vec<Fault> {
     let mut faults = Vec::new();
-    let mut first_look: HashMap<BufferId, usize> = HashMap::new();
+    let mut first_look: HashMap<BufferId, StepId> = HashMap::new();
     let (mut steps_done, mut parts_done) = (HashSet::new(), HashSet::new());
-    for (index, (step, place)) in prepared.plan.steps.iter().zip(&prepared.places).enumerate() {
-        for buffer in changed(&step.action) {
-            first_look.remove(&buffer);
+    for (step, place) in prepared.plan.all_steps().zip(&prepared.places) {
+        for part in step.effects().writes {
+            first_look.remove(&part.buffer);
         }
         let Action::Expect(expectation) = &step.action else { continue };
         let part = &expectation.part;
-        let before = *first_look.entry(part.buffer).or_insert(index);
+        let before = *first_look.entry(part.buffer).or_insert(step.id);
         if step.unobserved || !steps_done.insert(source_step(place)) || !parts_done.insert((before, part.clone())) {
             continue;
         }
@@ -89,7 +82,7 @@ fn wrong_outputs(prepared: &Prepared) -> Vec<Fault> {
     faults
 }
 
-/// As for a residual, which is near zero and would at best be zero.
+/// Zeroing is no fault where the expected value is zero, as it is for a residual.
 fn expects_zero(expectation: &Expectation) -> bool {
     matches!(&expectation.rule, Rule::Equals(Data::Formula(tree), _) if tree.constant().is_some_and(|value| value.to_f64() == 0.0))
 }
@@ -103,20 +96,4 @@ fn victims(expectation: &Expectation) -> Option<Part> {
         Some(_) => return None,
     };
     Some(Part { buffer: *buffer, range: start..start + count })
-}
-
-fn changed(action: &Action) -> Vec<BufferId> {
-    match action {
-        Action::Write { to, .. }
-        | Action::Memset { to, .. }
-        | Action::Copy { to, .. }
-        | Action::Compute { to, .. }
-        | Action::Poison(to) => vec![to.buffer],
-        Action::Builtin { parts, .. } => parts.last().map(|part| part.buffer).into_iter().collect(),
-        Action::Launch { arguments, .. } => arguments
-            .iter()
-            .filter_map(|argument| if let Argument::Buffer(part) = argument { Some(part.buffer) } else { None })
-            .collect(),
-        _ => Vec::new(),
-    }
 }

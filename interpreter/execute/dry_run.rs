@@ -1,8 +1,7 @@
 //! Tries a plan's expressions on the host, at both ends of each buffer, where indices and ranges go wrong.
 
-use super::contents::{Absent, Source, borrowed};
-use super::ledger::{COSTLY, Ledger};
-use crate::expr::{EvalError, Evaluator, Input, Positions, Tree, View};
+use super::ledger::{Absent, COSTLY, Ledger, Origin, borrowed};
+use crate::expr::{EvalError, Evaluator, Positions, Tree, View};
 use crate::plan::Prepared;
 use crate::plan::model::{Action, Data, Part, Rule};
 use crate::spec::Problem;
@@ -14,7 +13,7 @@ const MOST_STEPS: usize = 1000;
 /// What this misses is still found when the check runs.
 pub(crate) fn dry_run(prepared: &Prepared) -> Result<(), Problem> {
     let mut ledger = Ledger::new(&prepared.plan.buffers);
-    for (step, place) in prepared.plan.steps.iter().zip(&prepared.places).take(MOST_STEPS) {
+    for (step, place) in prepared.plan.all_steps().zip(&prepared.places).take(MOST_STEPS) {
         if step.fails.is_none()
             && let Err(EvalError::Wrong { message, help }) = try_step(&mut ledger, &step.action)
         {
@@ -24,20 +23,18 @@ pub(crate) fn dry_run(prepared: &Prepared) -> Result<(), Problem> {
     Ok(())
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
+    let mut uploaded = None;
     match action {
-        Action::Allocate { buffer, contents: Some(data) } => {
-            give(ledger, &Part::whole(*buffer, &ledger.layouts), data)?
+        Action::Allocate { whole: to, contents: Some(data), .. } | Action::Write { to, data, .. } => {
+            uploaded = Some(try_data(ledger, to, data)?);
         }
-        Action::Write { to, data, .. } => give(ledger, to, data)?,
-        Action::Memset { to, byte, .. } => ledger.give_byte(to, *byte),
-        Action::Copy { from, to, .. }
-            if ledger.contents(Input { buffer: from.buffer, view: View::Given }).cost() > COSTLY =>
-        {
-            ledger.give(to, Source::new(Absent(ledger.layouts[to.buffer].elem, EvalError::OutOfReach), 0))
+        // Recording this copy could make the ledger work out its whole source.
+        Action::Copy { from, to, .. } if ledger.given(from.buffer).cost > COSTLY => {
+            ledger.give(to, unknown(ledger, to));
+            return Ok(());
         }
-        Action::Copy { from, to, .. } => ledger.copy(from, to),
-        Action::Poison(part) => ledger.forget(part),
         Action::Compute { to, kernel, .. } => try_tree(ledger, &kernel.reference(), Some(to), false)?,
         Action::Expect(expectation) => {
             for (index, tree) in expectation.trees().into_iter().enumerate() {
@@ -46,21 +43,32 @@ fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
             }
         }
         Action::Assert(assertion) => try_tree(ledger, &assertion.condition, None, false)?,
-        _ => {}
+        // These have no expression to try.
+        Action::Allocate { contents: None, .. }
+        | Action::Free(_)
+        | Action::Memset { .. }
+        | Action::Copy { .. }
+        | Action::Poison(_)
+        | Action::Builtin { .. }
+        | Action::Launch { .. }
+        | Action::Stream
+        | Action::Sync(_)
+        | Action::Bench { .. } => {}
     }
+    ledger.record(action, uploaded, false);
     Ok(())
 }
 
-fn give(ledger: &mut Ledger, part: &Part, data: &Data) -> Result<(), EvalError> {
-    let mut source = ledger.source(part, data, Vec::new());
-    if let Data::Formula(tree) = data {
-        try_tree(ledger, tree, Some(part), true)?;
-        if source.cost > COSTLY || tree.reads_view(View::Reference) {
-            source = Source::new(Absent(source.elements.elem(), EvalError::OutOfReach), 0);
-        }
-    }
-    ledger.give(part, source);
-    Ok(())
+fn try_data(ledger: &Ledger, part: &Part, data: &Data) -> Result<Origin, EvalError> {
+    let origin = ledger.origin(part, data, Vec::new());
+    let Some(tree) = data.formula() else { return Ok(origin) };
+    try_tree(ledger, tree, Some(part), true)?;
+    Ok(if origin.cost > COSTLY || tree.reads_view(View::Reference) { unknown(ledger, part) } else { origin })
+}
+
+/// Elements that a dry run does not work out. An expression that reads one is left untried.
+fn unknown(ledger: &Ledger, part: &Part) -> Origin {
+    Origin::new(Absent(ledger.layouts[part.buffer].elem, EvalError::OutOfReach), 0)
 }
 
 fn try_tree(ledger: &Ledger, tree: &Tree, over: Option<&Part>, is_stored: bool) -> Result<(), EvalError> {

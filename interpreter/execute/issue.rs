@@ -1,87 +1,80 @@
-//! Hands the device the steps that need nothing from the host.
+//! Gives each kind of step to the device. It never waits, unless the step is a `sync`.
 
-use super::pass::Pass;
+use std::sync::Arc;
+
+use gpuspec_backends::source::{self, Compiled, Launch};
+use gpuspec_backends::{Stream, Tensor};
+
+use super::ledger::Upload;
+use super::memory::DeviceMemory;
 use super::protocol::StepResult;
-use crate::expr::DeviceFormula;
-use crate::plan::model::{Action, Argument, Part, allocation_bytes};
-use gpuspec_backends::formula::Compute;
-use gpuspec_backends::source::{self, Launch};
-use gpuspec_backends::{Backend, Geometry, Tensor};
+use crate::plan::model::{Action, Argument, StepId, StreamId};
 
-impl Pass<'_> {
-    /// Gives the device the steps that need nothing from the host.
-    pub fn issue(&mut self, action: &Action) -> StepResult {
-        let stream = self.stream(action.stream());
-        match action {
-            Action::Memset { to, byte, .. } => {
-                let to = self.region(to);
-                self.rig.device.call(|device| device.memset(to, *byte, stream))
-            }
-            Action::Copy { from, to, .. } => {
-                let (from, to) = (self.region(from), self.region(to));
-                self.rig.device.call(|device| device.copy(from, to, stream))
-            }
-            Action::Compute { to, kernel, geometry } => {
-                self.state(to.buffer).last_launch = self.step;
-                self.with_formula(kernel, to, *geometry, |device, compute| device.compute(compute))
-            }
-            Action::Builtin { kernel, parts, geometry } => {
-                let tensors: Vec<Tensor> = parts.iter().map(|part| self.tensor(part)).collect();
-                self.state(parts[parts.len() - 1].buffer).last_launch = self.step;
-                self.rig.device.call(|device| device.builtin(*kernel, &tensors, *geometry))
-            }
-            Action::Launch { kernel, arguments, geometry, shared, .. } => {
-                let Some(kernel) = &self.kernels[*kernel] else { return Ok(()) };
-                let arguments: Vec<_> = arguments.iter().map(|argument| self.argument(argument)).collect();
-                self.rig.device.call(|device| {
-                    device.launch(&Launch {
-                        kernel,
-                        arguments: &arguments,
-                        geometry: *geometry,
-                        shared: *shared,
-                        stream,
-                    })
-                })
-            }
-            Action::Sync(stream) => {
-                let stream = self.stream(*stream);
-                self.is_streaming &= stream.is_some();
-                self.rig.device.call(|device| device.sync(stream))
-            }
-            _ => Ok(()),
-        }
+pub(super) struct Issuer<'a> {
+    /// A kernel is absent where it failed to compile, as its launches expect.
+    kernels: &'a [Option<Arc<Compiled>>],
+    streams: Vec<Stream>,
+}
+
+impl<'a> Issuer<'a> {
+    pub fn new(kernels: &'a [Option<Arc<Compiled>>]) -> Issuer<'a> {
+        Issuer { kernels, streams: Vec::new() }
     }
 
-    pub fn with_formula<T>(
+    /// `upload` is the step's data, if it has any.
+    #[deny(clippy::wildcard_enum_match_arm)]
+    pub fn issue(
         &mut self,
-        kernel: &DeviceFormula,
-        over: &Part,
-        geometry: Geometry,
-        call: impl FnOnce(&mut dyn gpuspec_backends::Device, &Compute<'_>) -> Result<T, gpuspec_backends::DeviceError>,
-    ) -> StepResult<T> {
-        let tensors: Vec<Tensor> =
-            kernel.buffers.iter().map(|&buffer| self.tensor(&Part::whole(buffer, &self.plan.buffers))).collect();
-        let compute = Compute {
-            formula: &kernel.formula,
-            tensors: &tensors,
-            scalars: &kernel.scalars,
-            positions: over.range.clone(),
-            geometry,
-        };
-        self.rig.device.call(|device| call(device, &compute))
+        memory: &mut DeviceMemory<'_>,
+        step: StepId,
+        action: &Action,
+        upload: Option<&Upload>,
+    ) -> StepResult {
+        let on = |stream: &Option<StreamId>| stream.map(|stream| self.streams[stream]);
+        match action {
+            Action::Allocate { whole, placement, contents } => {
+                memory.allocate(whole, *placement, contents.as_ref().and(upload), step)
+            }
+            Action::Free(buffer) => memory.free(*buffer),
+            Action::Write { to, stream, .. } => memory.upload(to, upload.expect("a write has data"), on(stream)),
+            Action::Memset { to, byte, stream } => {
+                let to = memory.region(to);
+                memory.call(|device| device.memset(to, *byte, on(stream)))
+            }
+            Action::Copy { from, to, stream } => {
+                let (from, to) = (memory.region(from), memory.region(to));
+                memory.call(|device| device.copy(from, to, on(stream)))
+            }
+            Action::Poison(part) => memory.lay_poison(part),
+            Action::Compute { to, kernel, geometry, stream } => {
+                memory.note_launch(to.buffer, step);
+                memory.with_formula(kernel, to, *geometry, |device, compute| device.compute(compute, on(stream)))
+            }
+            Action::Builtin { kernel, inputs, output, geometry, stream } => {
+                memory.note_launch(output.buffer, step);
+                let tensors: Vec<Tensor> = inputs.iter().chain([output]).map(|part| memory.tensor(part)).collect();
+                memory.call(|device| device.builtin(*kernel, &tensors, *geometry, on(stream)))
+            }
+            Action::Launch { kernel, arguments, geometry, shared, stream } => {
+                let Some(kernel) = &self.kernels[*kernel] else { return Ok(()) };
+                let pass = |argument: &Argument| match argument {
+                    Argument::Scalar(scalar) => source::Argument::Scalar(*scalar),
+                    Argument::Buffer(part) => memory.lend_to_source_kernel(part, step),
+                };
+                let arguments: Vec<_> = arguments.iter().map(pass).collect();
+                let launch =
+                    Launch { kernel, arguments: &arguments, geometry: *geometry, shared: *shared, stream: on(stream) };
+                memory.call(|device| device.launch(&launch))
+            }
+            Action::Stream => memory.call(|device| device.create_stream()).map(|stream| self.streams.push(stream)),
+            Action::Sync(stream) => memory.call(|device| device.sync(on(stream))),
+            // The judge reads what the first two need, and the steps of a block are issued one by one.
+            Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => Ok(()),
+        }
     }
 
-    fn argument(&mut self, argument: &Argument) -> source::Argument {
-        match argument {
-            Argument::Scalar(scalar) => source::Argument::Scalar(*scalar),
-            Argument::Buffer(part) => {
-                let (tensor, step, is_wgsl) =
-                    (self.tensor(part), self.step, self.rig.device.info().id.backend == Backend::Wgpu);
-                let slack = allocation_bytes(&self.plan.buffers[part.buffer]) - tensor.offset - tensor.region().bytes;
-                let state = self.state(part.buffer);
-                (state.last_launch, state.is_word_addressed) = (step, is_wgsl);
-                source::Argument::Buffer { tensor, slack }
-            }
-        }
+    /// The runner has already seen this launch fail to compile, as it must.
+    pub fn did_not_compile(&self, action: &Action) -> bool {
+        matches!(action, Action::Launch { kernel, .. } if self.kernels[*kernel].is_none())
     }
 }

@@ -1,135 +1,71 @@
-//! One pass through a plan's steps, and the passes that a check needs.
+//! One pass through a plan's steps.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
-
-use gpuspec_backends::source::Compiled;
-use gpuspec_backends::{Allocation, Stream, Tensor};
-
-use super::batches;
-use super::clock::Timed;
-use super::ledger::Ledger;
-use super::poison::{Doubts, Lookout, Poison};
-use super::protocol::{Halt, Job, StepResult};
-use super::staging::Staging;
-use crate::expr::{BufferId, View};
-use crate::outcome::Kind;
-use crate::outcome::{Failure, Outcome};
-use crate::plan::model::{Action, Fails, GUARD_BYTES, Part, Plan, Sabotage};
-
-/// What a worker keeps from check to check.
-pub(super) struct WorkerState {
-    // Declared first so that it is dropped first: it must not outlive the device.
-    pub staging: Staging,
-    pub device: Timed,
-}
-
-pub(super) struct BufferState {
-    pub allocation: Allocation,
-    pub poisons: Arc<Vec<Poison>>,
-    /// Copies have brought it more poisons than are listed.
-    pub has_unlisted_poison: bool,
-    /// The step that an overrun is laid to.
-    pub last_launch: usize,
-    /// A WGSL kernel has had it.
-    pub is_word_addressed: bool,
-}
-
-impl BufferState {
-    pub fn may_hold_poison(&self) -> bool {
-        self.has_unlisted_poison || !self.poisons.is_empty()
-    }
-}
+use super::issue::Issuer;
+use super::judge::{self, Judge};
+use super::ledger::{Ledger, Upload};
+use super::memory::{DeviceMemory, WorkerState};
+use super::order::{Order, Pace};
+use super::poison::{OpenMatches, PoisonTracker};
+use super::protocol::{Closing, Halt, Job, StepResult};
+use super::{bench, sabotage};
+use crate::expr::View;
+use crate::outcome::{Bench, Failure, Kind};
+use crate::plan::effects::Queue;
+use crate::plan::model::{Data, Part, Plan, Step, StepId, Timing};
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
-    Judge,
-    /// Runs with the other poison, and judges again the steps that had these doubts.
-    SettleDoubts(&'a BTreeMap<usize, Doubts>),
-    /// Only gets the buffers to where a `bench` can be timed.
+    /// Judges the steps that the earlier passes have left open: at first, all of them.
+    Judge(&'a OpenMatches),
+    /// Judges nothing, and only brings the buffers to where a `bench` can be timed.
     Time,
 }
 
 pub(super) struct Pass<'a> {
-    pub plan: &'a Plan,
-    pub kernels: &'a [Option<Arc<Compiled>>],
-    pub rig: &'a mut WorkerState,
-    announce: &'a dyn Fn(usize),
-    pub purpose: Purpose<'a>,
-    pub buffers: Vec<Option<BufferState>>,
-    pub streams: Vec<Stream>,
-    /// Work may be running on a stream.
-    pub is_streaming: bool,
-    pub ledger: Ledger,
-    /// References are kept only for the steps before the last that reads one.
-    references_until: usize,
-    pub step: usize,
-    /// The current step's doubts.
-    pub doubts: Arc<Mutex<Doubts>>,
-    /// By step.
-    pub all_doubts: BTreeMap<usize, Doubts>,
-}
-
-pub(super) fn run(job: &Job, rig: &mut WorkerState, announce: &dyn Fn(usize)) -> Outcome {
-    let mut passes = || {
-        let info = rig.device.info();
-        if (info.integrated || !info.hardware) && batches::reserve(job.plan.bytes()).is_err() {
-            return Err(Halt::Skipped(format!(
-                "its buffers need {}, more than the host has free",
-                bytesize::ByteSize(job.plan.bytes())
-            )));
-        }
-        // Nothing runs after such a step, and a floor must still be held to.
-        if job.plan.steps.last().and_then(|step| step.fails.as_ref()).is_some_and(Fails::ends_the_check) {
-            super::bench::time_all(job, rig, announce)?;
-        }
-        let doubts = Pass::through(job, rig, announce, Purpose::Judge, |pass| {
-            pass.judge_all().map(|()| std::mem::take(&mut pass.all_doubts))
-        })?;
-        if !doubts.is_empty() {
-            Pass::through(job, rig, announce, Purpose::SettleDoubts(&doubts), Pass::judge_all)?;
-        }
-        super::bench::time_all(job, rig, announce)
-    };
-    match passes() {
-        Ok(benches) => Outcome::Passed(benches),
-        Err(Halt::Skipped(reason)) => Outcome::Skipped(reason),
-        Err(Halt::Failed(failure)) => Outcome::Failed(failure),
-    }
+    plan: &'a Plan,
+    purpose: Purpose<'a>,
+    announce: &'a dyn Fn(StepId),
+    order: Order,
+    issuer: Issuer<'a>,
+    memory: DeviceMemory<'a>,
+    ledger: Ledger,
+    poison: PoisonTracker<'a>,
+    /// The last step that left work on a stream. An error that shows in a later wait is reported there.
+    last_on_stream: StepId,
+    /// The last step that reads a `reference`. The ledger need keep none after it.
+    last_reference: StepId,
 }
 
 impl<'a> Pass<'a> {
     /// Does `work` in a fresh pass, with a deadline of its own, and frees the buffers after it.
     pub fn through<T>(
         job: &'a Job,
-        rig: &'a mut WorkerState,
-        announce: &'a dyn Fn(usize),
+        worker: &'a mut WorkerState,
+        announce: &'a dyn Fn(StepId),
         purpose: Purpose<'a>,
         work: impl FnOnce(&mut Pass<'a>) -> StepResult<T>,
     ) -> StepResult<T> {
         let plan = &job.plan;
-        let reads_reference = |action: &Action| action.trees().iter().any(|tree| tree.reads_view(View::Reference));
-        rig.device.clock.restart();
+        let reads_reference = |step: &&Step| step.effects().trees.iter().any(|tree| tree.reads_view(View::Reference));
+        let poison = PoisonTracker::new(plan, if let Purpose::Judge(open) = purpose { open.passes() } else { 0 });
+        worker.device.clock.restart();
         let mut pass = Pass {
             plan,
-            kernels: &job.kernels,
-            rig,
-            announce,
             purpose,
-            buffers: plan.buffers.iter().map(|_| None).collect(),
-            streams: Vec::new(),
-            is_streaming: false,
+            announce,
+            order: Order::new(Pace::StepByStep),
+            issuer: Issuer::new(&job.kernels),
+            memory: DeviceMemory::new(&plan.buffers, worker, poison.patterns()),
             ledger: Ledger::new(&plan.buffers),
-            references_until: plan.steps.iter().rposition(|step| reads_reference(&step.action)).unwrap_or(0),
-            step: 0,
-            doubts: Arc::default(),
-            all_doubts: BTreeMap::new(),
+            poison,
+            last_on_stream: 0,
+            last_reference: plan.all_steps().filter(reads_reference).last().map_or(0, |step| step.id),
         };
         match work(&mut pass) {
             Err(Halt::Failed(failure)) if failure.spoils_worker => Err(Halt::Failed(failure)),
             result => {
-                announce(plan.steps.len());
-                match (pass.rig.device.call(|device| device.release_all()), result) {
+                announce(Closing::Release.id(plan));
+                match (pass.memory.call(|device| device.release_all()), result) {
                     (Err(Halt::Skipped(_)), Err(earlier)) => Err(earlier),
                     (released, result) => released.and(result),
                 }
@@ -137,60 +73,22 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub fn is_second(&self) -> bool {
-        matches!(self.purpose, Purpose::SettleDoubts(_))
-    }
-
-    pub fn state(&mut self, buffer: BufferId) -> &mut BufferState {
-        self.buffers[buffer].as_mut().expect("a plan allocates a buffer before it names it")
-    }
-
-    pub fn lookout(&mut self, buffer: BufferId) -> Lookout {
-        let has_unlisted_poison = self.state(buffer).has_unlisted_poison;
-        if has_unlisted_poison {
-            self.doubt_whole_step();
-        }
-        Lookout {
-            buffer,
-            poisons: self.state(buffer).poisons.clone(),
-            has_unlisted_poison,
-            doubts: self.doubts.clone(),
-        }
-    }
-
-    pub fn doubt_whole_step(&self) {
-        self.doubts.lock().unwrap_or_else(PoisonError::into_inner).is_whole = true;
-    }
-
-    pub fn tensor(&self, part: &Part) -> Tensor {
-        let (layouts, state) = (
-            &self.plan.buffers,
-            self.buffers[part.buffer].as_ref().expect("a plan allocates a buffer before it names it"),
-        );
-        let elem = layouts[part.buffer].elem;
-        Tensor {
-            allocation: state.allocation,
-            offset: GUARD_BYTES + part.range.start * elem.size() as u64,
-            elem,
-            shape: part.shape(layouts),
-        }
-    }
-
-    fn judge_all(&mut self) -> StepResult {
-        for index in 0..self.plan.steps.len() {
-            let step = &self.plan.steps[index];
-            if step.fails.as_ref().is_some_and(Fails::ends_the_check) {
-                // Nothing can be asked of the device after this step, so all that is open is settled before it.
-                if !self.all_doubts.is_empty() && !self.is_second() {
+    /// Gives the poison matches that another pass must look at.
+    pub fn judge_all(&mut self) -> StepResult<OpenMatches> {
+        for step in &self.plan.steps {
+            if step.ends_the_check() {
+                // The worker will not outlive this step, so the open matches and the guard bytes are settled first.
+                if self.poison.has_open_matches() {
                     break;
                 }
-                if !(self.is_streaming && matches!(step.action, Action::Sync(_))) {
-                    self.wait_for_streams()?;
-                    self.check_guards()?;
+                // Unless it is a `sync` that must report the fault of the work that is running.
+                if !(self.order.is_busy() && matches!(step.effects().queue, Queue::Wait(_))) {
+                    self.finish_streams()?;
+                    self.memory.check_all_guard_bytes()?;
                 }
-                self.rig.device.clock.restart();
+                self.memory.restart_clock();
             }
-            match self.run_step(index) {
+            match self.run_step(step) {
                 // A write that went astray is the cause, and a wrong value only its effect.
                 Err(Halt::Failed(failure))
                     if matches!(failure.kind, Kind::Mismatch | Kind::Unwritten | Kind::Assert) =>
@@ -201,126 +99,109 @@ impl<'a> Pass<'a> {
                 result => result?,
             }
         }
-        self.wait_for_streams()?;
-        (self.announce)(self.plan.steps.len());
-        self.rig.device.call(|device| device.sync(None))?;
-        self.check_guards()
+        self.finish_streams()?;
+        (self.announce)(Closing::Wait.id(self.plan));
+        self.memory.wait()?;
+        self.memory.check_all_guard_bytes()?;
+        Ok(self.poison.take_open_matches())
     }
 
-    /// A check that ends early still answers for the work so far. Only a failure can replace its reason.
+    /// The pass must have run this `bench` once.
+    pub fn time(&mut self, step: &Step, timing: &Timing) -> StepResult<Bench> {
+        (self.announce)(step.id);
+        let timed = bench::time(&mut self.issuer, &mut self.memory, &self.ledger, step.effects().steps, timing);
+        timed.map_err(|halt| halt.in_step(step.id))
+    }
+
+    /// A check that ends early still answers for the work so far. A failure in that work replaces `halt`.
     fn overrun_or(&mut self, halt: Halt) -> Halt {
-        (self.announce)(self.plan.steps.len());
-        match self.wait_for_streams().and_then(|()| self.check_guards()) {
+        let finished = self.finish_streams();
+        (self.announce)(Closing::Wait.id(self.plan));
+        match finished.and_then(|()| self.memory.check_all_guard_bytes()) {
             Err(failure @ Halt::Failed(_)) => failure,
             _ => halt,
         }
     }
 
-    /// What goes wrong in this wait belongs to the step before, not to the one that is about to begin.
-    pub fn wait_for_streams(&mut self) -> StepResult {
-        if std::mem::take(&mut self.is_streaming) {
-            self.rig.device.call(|device| device.sync(None)).map_err(|halt| halt.in_step(self.step))?;
+    fn finish_streams(&mut self) -> StepResult {
+        if self.order.is_busy() {
+            self.order.device_is_idle();
+            self.wait_for_streams()?;
         }
         Ok(())
     }
 
-    pub fn run_step(&mut self, index: usize) -> StepResult {
-        let step = &self.plan.steps[index];
-        let is_on_stream = step.action.stream().is_some() && step.fails.is_none();
-        if !is_on_stream && !matches!(step.action, Action::Sync(_)) {
+    fn wait_for_streams(&mut self) -> StepResult {
+        (self.announce)(self.last_on_stream);
+        self.memory.wait().map_err(|halt| halt.in_step(self.last_on_stream))
+    }
+
+    /// Runs the step, and then the steps that it holds.
+    pub fn run_step(&mut self, step: &Step) -> StepResult {
+        let effects = step.effects();
+        if self.order.waits_before(&effects) {
             self.wait_for_streams()?;
         }
-        self.step = index;
-        (self.announce)(index);
-        let mut result = self.sabotage().and_then(|()| self.act(&step.action));
-        self.is_streaming |= is_on_stream;
-        let gave_work = !matches!(
-            step.action,
-            Action::Expect(_) | Action::Assert(_) | Action::Sync(_) | Action::Stream | Action::Bench(_)
-        );
-        if gave_work && !is_on_stream {
-            result = result.and_then(|()| self.rig.device.call(|device| device.sync(None)));
+        (self.announce)(step.id);
+        let mut result = sabotage::plant(self.plan, step.id, &mut self.memory);
+        result = result.and_then(|()| self.act(step, effects.uploads));
+        if self.order.waits_after(&effects) {
+            result = result.and_then(|()| self.memory.wait());
         }
-        let doubts = std::mem::take(&mut *self.doubts.lock().unwrap_or_else(PoisonError::into_inner));
-        let result = match (&step.fails, self.weigh_doubts(result, doubts)) {
+        if let Queue::Stream(_) = effects.queue {
+            self.last_on_stream = step.id;
+        }
+        let earlier = if let Purpose::Judge(open) = self.purpose { open.of(step.id) } else { None };
+        result = self.poison.resolve_matches(step.id, earlier, result);
+        // A declaration does not wait, so it can be the first to hear of a fault on a stream.
+        let is_streams_fault = |halt: &Halt| effects.queue == Queue::Host && self.order.is_busy() && halt.is_fault();
+        self.against_fails(step, result).map_err(|halt| {
+            let culprit = if is_streams_fault(&halt) { self.last_on_stream } else { step.id };
+            halt.in_step(culprit)
+        })?;
+        effects.steps.iter().try_for_each(|step| self.run_step(step))
+    }
+
+    /// Turns the failure that `fails=` asks for into a success, and a success into a failure.
+    fn against_fails(&self, step: &Step, result: StepResult) -> StepResult {
+        match (&step.fails, result) {
             (Some(fails), Err(Halt::Failed(failure)))
                 if !fails.ends_the_check() && fails.matches(failure.kind, &failure.message) =>
             {
                 Ok(())
             }
-            (Some(fails), Ok(())) if !self.is_uncompiled(&step.action) => Err(Failure::new(
-                Kind::Assert,
-                format!("this step must fail with `{}`, and it succeeded", fails.kind.name()),
-            )
-            .into()),
+            (Some(fails), Ok(())) if !self.issuer.did_not_compile(&step.action) => {
+                let message = format!("this step must fail with `{}`, and it succeeded", fails.kind.name());
+                Err(Failure::new(Kind::Assert, message).into())
+            }
             (_, result) => result,
-        };
-        result.map_err(|halt| halt.in_step(index))
+        }
     }
 
-    /// The runner has already seen this launch fail to compile, as it must.
-    fn is_uncompiled(&self, action: &Action) -> bool {
-        matches!(action, Action::Launch { kernel, .. } if self.kernels[*kernel].is_none())
-    }
-
-    /// Does the step on the device, and then in the host's books.
-    fn act(&mut self, action: &Action) -> StepResult {
-        let is_omitted =
-            matches!(&self.plan.sabotage, Some(Sabotage::Omit(steps)) if steps.binary_search(&self.step).is_ok());
-        if !is_omitted {
-            self.issue(action)?;
+    /// Gives the step to the device, judges it, and notes what it did.
+    fn act(&mut self, step: &Step, uploads: Option<(&Part, &Data)>) -> StepResult {
+        let upload = uploads.map(|(to, data)| self.prepare_upload(to, data)).transpose()?;
+        let on_device = self.plan.action_on_device(step);
+        if let Some(action) = &on_device {
+            self.issuer.issue(&mut self.memory, step.id, action, upload.as_ref())?;
         }
-        let keeps_references = self.step < self.references_until;
-        match action {
-            Action::Allocate { buffer, contents } => self.allocate(*buffer, contents.as_ref(), is_omitted)?,
-            Action::Write { to, data, stream } => {
-                if action.trees().iter().any(|tree| tree.reads_view(View::Got)) {
-                    self.wait_for_streams()?;
-                }
-                let prepared = self.prepare(to, data)?;
-                if !is_omitted {
-                    self.upload(to, &prepared, self.stream(*stream))?;
-                }
-                self.ledger.give(to, prepared.source);
-            }
-            Action::Memset { to, byte, .. } => self.ledger.give_byte(to, *byte),
-            Action::Copy { from, to, .. } => {
-                self.ledger.copy(from, to);
-                self.carry_poison(from, to);
-            }
-            Action::Poison(part) => {
-                self.poison(part)?;
-                self.ledger.forget(part);
-            }
-            Action::Compute { to, kernel, .. } if keeps_references => self.ledger.compute(to, &kernel.reference()),
-            Action::Builtin { kernel, parts, .. } if keeps_references => self.ledger.builtin(*kernel, parts),
-            Action::Stream => self.streams.push(self.rig.device.call(|device| device.create_stream())?),
-            Action::Expect(expectation) => {
-                if self.judges_this_step() {
-                    self.expect(expectation)?;
-                }
-                // This step answers for every element, so later ones need not look for poison.
-                let Part { buffer, range } = &expectation.part;
-                if expectation.sample.is_none() && *range == (0..self.plan.buffers[*buffer].elements()) {
-                    let state = self.state(*buffer);
-                    (state.poisons, state.has_unlisted_poison) = (Arc::default(), false);
-                }
-            }
-            Action::Assert(assertion) if self.judges_this_step() => self.assert(assertion)?,
-            _ => {}
+        if let Purpose::Judge(open) = self.purpose
+            && open.needs_judging(step.id)
+        {
+            let (memory, ledger, poison) = (&mut self.memory, &mut self.ledger, &self.poison);
+            Judge { plan: self.plan, step: step.id, earlier: open.of(step.id), memory, ledger, poison }
+                .judge(&step.action)?;
         }
+        if let Some(action) = &on_device {
+            self.poison.record(action);
+        }
+        self.ledger.record(&step.action, upload.map(|upload| upload.origin), step.id < self.last_reference);
         Ok(())
     }
 
-    fn judges_this_step(&self) -> bool {
-        match self.purpose {
-            Purpose::Judge => true,
-            Purpose::SettleDoubts(doubts) => doubts.contains_key(&self.step),
-            Purpose::Time => false,
-        }
-    }
-
-    pub fn stream(&self, stream: Option<usize>) -> Option<Stream> {
-        stream.map(|index| self.streams[index])
+    fn prepare_upload(&mut self, to: &Part, data: &Data) -> StepResult<Upload> {
+        let trees = Vec::from_iter(data.formula());
+        let got = judge::download_inputs(&mut self.memory, &self.poison, &trees, &[], to.range.clone())?;
+        Ok(self.ledger.prepare_upload(to, data, got)?)
     }
 }

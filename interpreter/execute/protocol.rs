@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::expr::EvalError;
 use crate::outcome::{Failure, Kind, Outcome};
-use crate::plan::model::Plan;
+use crate::plan::model::{Plan, StepId};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -34,12 +34,37 @@ pub(crate) enum Event {
     Described(Box<DeviceInfo>),
     /// With the compiler's name and version.
     Opened(Result<Box<(DeviceInfo, String)>, DeviceError>),
-    /// The step that begins; past the last, the closing wait.
-    Step(usize),
+    /// The step that begins, or a [`Closing`].
+    Step(StepId),
     /// The worker is alive, and within its deadline.
     Working,
     Overdue,
     Done(Outcome),
+}
+
+/// What ends every pass. Each has an id after those of the plan's steps, so that a failure can name it.
+#[derive(Clone, Copy)]
+pub(crate) enum Closing {
+    /// The last wait for the device, and the check of the guard bytes.
+    Wait,
+    Release,
+}
+
+impl Closing {
+    pub fn id(self, plan: &Plan) -> StepId {
+        plan.all_steps().count() + self as usize
+    }
+
+    pub fn of(id: StepId, plan: &Plan) -> Option<Closing> {
+        [Closing::Wait, Closing::Release].into_iter().find(|closing| closing.id(plan) == id)
+    }
+
+    pub fn describe(self) -> &'static str {
+        match self {
+            Closing::Wait => "in the closing wait",
+            Closing::Release => "while freeing the check's buffers and streams",
+        }
+    }
 }
 
 /// Why a plan does not go on.
@@ -51,11 +76,15 @@ pub(super) enum Halt {
 
 impl Halt {
     /// Gives a failure its step, unless it has one.
-    pub fn in_step(mut self, step: usize) -> Halt {
+    pub fn in_step(mut self, step: StepId) -> Halt {
         if let Halt::Failed(failure) = &mut self {
             failure.step.get_or_insert(step);
         }
         self
+    }
+
+    pub fn is_fault(&self) -> bool {
+        matches!(self, Halt::Failed(failure) if failure.kind == Kind::Fault)
     }
 }
 

@@ -1,49 +1,46 @@
-//! Plants the faults that `audit` asks for.
+//! Plants the wrong values that `audit` asks for. `Plan::action_on_device` leaves out the steps that it omits.
 
 use gpuspec_backends::{Elem, Scalar};
 
-use super::pass::Pass;
+use super::memory::DeviceMemory;
 use super::protocol::{Halt, StepResult};
 use crate::expr;
-use crate::plan::model::{Part, Sabotage};
+use crate::plan::model::{Part, Plan, Sabotage, StepId};
 
 /// Elements that are looked at at a time.
 const STRETCH: u64 = 1 << 20;
 
-impl Pass<'_> {
-    /// Does what is due before the current step. A fault that would change nothing skips the run.
-    pub fn sabotage(&mut self) -> StepResult {
-        match &self.plan.sabotage {
-            Some(Sabotage::Zero { before, part }) if *before == self.step => {
-                if self.is_all_zero(part)? {
-                    return Err(Halt::Skipped("it is zero already".to_owned()));
-                }
-                let region = self.region(part);
-                self.rig.device.call(|device| device.memset(region, 0, None))
+/// Does what is due before this step. A fault that would change nothing skips the run.
+pub(super) fn plant(plan: &Plan, step: StepId, memory: &mut DeviceMemory<'_>) -> StepResult {
+    match &plan.sabotage {
+        Some(Sabotage::Zero { before, part }) if *before == step => {
+            if is_all_zero(memory, part, plan.buffers[part.buffer].elem)? {
+                return Err(Halt::Skipped("it is zero already".to_owned()));
             }
-            Some(Sabotage::Damage { before, part }) if *before == self.step => {
-                let (elem, region) = (self.plan.buffers[part.buffer].elem, self.region(part));
-                let mut bytes = self.download(part)?;
-                let damaged: Vec<u64> =
-                    expr::unpack(elem.size(), &bytes).into_iter().map(|bits| far_from(elem, bits)).collect();
-                expr::pack(elem.size(), &damaged, &mut bytes);
-                self.rig.device.call(|device| device.write(region, &bytes, None))
-            }
-            _ => Ok(()),
+            let region = memory.region(part);
+            memory.call(|device| device.memset(region, 0, None))
         }
+        Some(Sabotage::Damage { before, part }) if *before == step => {
+            let (elem, region) = (plan.buffers[part.buffer].elem, memory.region(part));
+            let mut bytes = memory.download(part)?;
+            let damaged: Vec<u64> =
+                expr::unpack(elem.size(), &bytes).into_iter().map(|bits| far_from(elem, bits)).collect();
+            expr::pack(elem.size(), &damaged, &mut bytes);
+            memory.call(|device| device.write(region, &bytes, None))
+        }
+        _ => Ok(()),
     }
+}
 
-    fn is_all_zero(&mut self, part: &Part) -> StepResult<bool> {
-        let elem = self.plan.buffers[part.buffer].elem;
-        for start in part.range.clone().step_by(STRETCH as usize) {
-            let bytes =
-                self.download(&Part { buffer: part.buffer, range: start..part.range.end.min(start + STRETCH) })?;
-            if expr::decode(elem, &expr::unpack(elem.size(), &bytes)).floats().iter().any(|&value| value != 0.0) {
-                return Ok(false);
-            }
+fn is_all_zero(memory: &mut DeviceMemory<'_>, part: &Part, elem: Elem) -> StepResult<bool> {
+    for start in part.range.clone().step_by(STRETCH as usize) {
+        let bytes =
+            memory.download(&Part { buffer: part.buffer, range: start..part.range.end.min(start + STRETCH) })?;
+        if expr::decode(elem, &expr::unpack(elem.size(), &bytes)).floats().iter().any(|&value| value != 0.0) {
+            return Ok(false);
         }
-        Ok(true)
     }
+    Ok(true)
 }
 
 /// A float gets the other sign and more than twice the size; an integer moves by a quarter of its range or more.

@@ -5,15 +5,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 use std::{io, thread};
 
-use gpuspec_backends::source::Language;
-use gpuspec_backends::{Backend, Device, DeviceError, DeviceId, ErrorKind, compile, process};
+use gpuspec_backends::{Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, compile, process};
 
 use super::clock::{Clock, Timed};
-use super::pass::{self, WorkerState};
+use super::memory::WorkerState;
+use super::passes;
 use super::protocol::{Event, Request};
-use super::staging::Staging;
-use crate::outcome::Kind;
-use crate::outcome::{Failure, Outcome};
+use crate::outcome::{Failure, Kind, Outcome};
 use crate::process::Parent;
 
 pub(crate) const ROLE: &str = "device";
@@ -23,17 +21,18 @@ pub(crate) fn serve() -> io::Result<()> {
     let (parent, requests) = Parent::connect()?;
     let clock = Clock::default();
     watch(clock.clone(), parent.clone());
-    let mut rig = None;
+    let mut worker = None;
     for request in requests {
         let event = match request {
             Request::Enumerate(backend) => Event::Devices(gpuspec_backends::enumerate(backend)),
             Request::Open(id) => Event::Opened(open(id, &parent).map(|device| {
                 let info = device.info().clone();
-                rig = Some(WorkerState { device: Timed::new(device, clock.clone()), staging: Staging::default() });
-                Box::new((info, compiler_of(id.backend)))
+                worker = Some(WorkerState::new(Timed::new(device, clock.clone())));
+                let compiler = compiler_of(&info);
+                Box::new((info, compiler))
             })),
-            Request::Run(job) => match &mut rig {
-                Some(rig) => {
+            Request::Run(job) => match &mut worker {
+                Some(worker) => {
                     clock.set(Some(job.timeout));
                     let current = Cell::new(None);
                     let announce = |step| {
@@ -41,7 +40,7 @@ pub(crate) fn serve() -> io::Result<()> {
                             parent.send(&Event::Step(step));
                         }
                     };
-                    let run = AssertUnwindSafe(|| pass::run(&job, rig, &announce));
+                    let run = AssertUnwindSafe(|| passes::run(&job, worker, &announce));
                     let outcome = panic::catch_unwind(run).unwrap_or_else(|panic| crashed(&*panic));
                     clock.set(None);
                     process::flush_c_streams();
@@ -75,8 +74,8 @@ fn watch(clock: Clock, parent: Parent) {
     });
 }
 
-fn compiler_of(backend: Backend) -> String {
-    Language::of(backend).and_then(|language| compile::version(language).ok()).unwrap_or_default()
+fn compiler_of(device: &DeviceInfo) -> String {
+    device.supports.language.and_then(|language| compile::version(language).ok()).unwrap_or_default()
 }
 
 fn crashed(panic: &(dyn std::any::Any + Send)) -> Outcome {

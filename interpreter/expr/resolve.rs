@@ -20,7 +20,7 @@ pub(super) type Resolved<T = Value> = Result<T, Stop>;
 /// What an expression can see of its spec and its device.
 pub(crate) trait Environment {
     /// One of the spec's own names.
-    fn declared(&self, name: &str) -> Option<Resolved>;
+    fn declared(&self, name: &str, span: &Span) -> Option<Resolved>;
     /// A kernel or guard word, which both the spec's names and the other built-in ones hide.
     fn word(&self, name: &str, span: &Span) -> Resolved;
     /// Whether a guard word holds for the device.
@@ -201,7 +201,7 @@ impl<'a> Resolver<'a> {
         if let Some(depth) = self.counters.iter().rposition(|counter| counter == name) {
             return Ok(Tree::new(NumberClass::Integer, Term::Counter(depth), []).into());
         }
-        if let Some(value) = self.environment.declared(name) {
+        if let Some(value) = self.environment.declared(name, &self.span(expr)) {
             return value;
         }
         match super::functions::built_in(name) {

@@ -1,7 +1,8 @@
 //! The steps that hold other steps: `repeat`, `do` and `bench`.
 
 use super::check::{CheckPlanner, MOST_STEPS};
-use super::model::{Action, Timing};
+use super::effects::{Effects, Queue};
+use super::model::{Action, Step, Timing};
 use super::scope::PlanResult;
 use crate::expr::{Stop, Tree};
 use crate::spec::{Entry, Node, Problem};
@@ -28,7 +29,9 @@ impl<'a> CheckPlanner<'a> {
                 self.visited = MOST_STEPS;
             }
         }
-        counter.map(|name| self.scope.frames[frame].remove(name));
+        if let Some(name) = counter {
+            self.scope.frames[frame].remove(name);
+        }
         self.scope.frames[frame].extend(hidden);
         Ok(())
     }
@@ -67,38 +70,38 @@ impl<'a> CheckPlanner<'a> {
         if std::mem::replace(&mut self.is_in_bench, true) {
             return refuse("this `bench` stands inside another", "time each part in a block of its own");
         }
-        let first = self.steps.len();
-        self.push(node, Action::Sync(None))?;
+        let id = self.number_step(node)?;
+        let before = std::mem::take(&mut self.steps);
         self.nested(node, node.children())?;
+        let steps = std::mem::replace(&mut self.steps, before);
         self.is_in_bench = false;
         // Read after the block, so that they can use the buffers that it declares.
         let amount =
             |name: &str| node.prop(name).map(|entry| self.scope.positive(entry, &format!("`{name}`"))).transpose();
         let timing = Timing {
-            steps: self.steps.len() - first - 1,
             line: self.scope.definitions.line_of(&node.span),
             bytes: amount("bytes")?,
             flops: amount("flops")?,
             at_least: amount("at-least")?,
         };
-        let inside = &self.steps[first + 1..];
         if timing.at_least.is_some() && timing.bytes.and(timing.flops).is_some() {
             return refuse(
                 "this block has two rates, so `at-least` could be the floor of either",
                 "keep only `bytes=` or `flops=`",
             );
         }
-        if inside.iter().any(|step| step.fails.is_some()) {
+        if steps.iter().any(|step| step.fails.is_some()) {
             return refuse("a step that must fail cannot be timed", "move the step with `fails=` out of the block");
         }
-        if !inside.iter().any(|step| crate::execute::is_timed(&step.action) && !matches!(step.action, Action::Sync(_)))
-        {
+        let is_work = |effects: Effects<'_>| effects.is_timed && !matches!(effects.queue, Queue::Wait(_));
+        // A launch that the device cannot run adds no step.
+        if !steps.iter().map(Step::effects).any(is_work) && self.skip_reason.is_none() {
             return refuse(
                 "this `bench` gives the device no work to time",
                 "put a `launch`, a `compute` or a transfer in it",
             );
         }
-        self.steps[first].action = Action::Bench(timing);
+        self.steps.push(Step { id, action: Action::Bench { timing, steps }, fails: None, unobserved: false });
         Ok(())
     }
 }

@@ -1,22 +1,19 @@
 //! The steps that make buffers and move bytes.
 
-use bytesize::ByteSize;
-use gpuspec_backends::DeviceInfo;
-
 use super::check::CheckPlanner;
 use super::data::{DataUse, Listed};
-use super::model::{Action, GUARD_BYTES, Part, Plan};
+use super::model::{Action, Part, Placement};
 use super::scope::PlanResult;
-use crate::expr::{BufferId, Input, Layout, Value, View};
+use crate::expr::{Input, Layout, Value, View};
 use crate::spec::{Node, Problem, Span};
 
 /// Far beyond any device, and small enough that sums of sizes cannot overflow.
 const LARGEST_SIZE: u64 = 1 << 60;
 
 /// What has happened to a buffer so far.
-pub(super) struct BufferState {
+pub(super) struct BufferHistory {
     pub declared: Span,
-    /// It was declared outside any `do`, so the check would not notice steps that replaced it.
+    /// It was declared outside any `do`. Steps that the check runs with `do` may not declare another of its name.
     is_checks_own: bool,
     /// The spec has given it some values.
     pub is_given: bool,
@@ -28,21 +25,11 @@ pub(super) struct BufferState {
     pub is_launched: bool,
 }
 
-impl BufferState {
+impl BufferHistory {
     /// A formula or a built-in kernel writes it.
     pub fn compute(&mut self) {
         (self.has_reference, self.is_computed) = (true, true);
     }
-}
-
-/// The largest buffer that still leaves room for its guards.
-pub(super) fn largest_buffer(device: &DeviceInfo) -> u64 {
-    device.max_allocation.saturating_sub(2 * GUARD_BYTES) / 8 * 8
-}
-
-pub(super) fn lack_of_memory(plan: &Plan, device: &DeviceInfo) -> Option<String> {
-    let memory = device.memory.filter(|&memory| plan.bytes() > memory)?;
-    Some(format!("its buffers need {}, and the device has {}", ByteSize(plan.bytes()), ByteSize(memory)))
 }
 
 impl CheckPlanner<'_> {
@@ -53,6 +40,7 @@ impl CheckPlanner<'_> {
         if let Some(Value::Buffer(known)) = self.scope.frames[0].get(name)
             && self.scope.layouts[known.buffer].name == name
             && (self.scope.frames.len() == 1 || self.buffers[known.buffer].is_checks_own)
+            && !self.scope.freed.contains_key(&known.buffer)
             && is_elsewhere(&self.buffers[known.buffer].declared)
         {
             let problem = Problem::at(&node.args[0].span, format!("there is a buffer `{name}` already"));
@@ -64,32 +52,19 @@ impl CheckPlanner<'_> {
         let shape = shape.expect("the grammar requires a size or listed contents");
         let layout = Layout { name: name.to_owned(), elem, shape };
         let contents = self.data(listed, node.prop("fill"), &layout, &layout.shape)?;
+        let (whole, placement) = self.add_buffer(node, layout, contents.is_some())?;
+        // A buffer whose allocation must fail never exists, so it gets no name and no contents.
         if node.prop("fails").is_some() {
-            // It never comes to be, so it gets no name.
-            let buffer = self.add_layout(node, layout, false);
-            return self.push(node, Action::Allocate { buffer, contents });
+            return self.push(node, Action::Allocate { whole, placement, contents: None });
         }
-        let buffer = self.add_buffer(node, layout, contents.is_some());
-        self.declare_for_check(name, Value::Buffer(Input { buffer, view: View::Given }));
-        self.push(node, Action::Allocate { buffer, contents })
+        self.declare_for_check(name, Value::Buffer(Input { buffer: whole.buffer, view: View::Given }));
+        self.push(node, Action::Allocate { whole, placement, contents })
     }
 
-    pub fn add_buffer(&mut self, node: &Node, layout: Layout, is_given: bool) -> BufferId {
-        let largest = largest_buffer(self.device);
-        if layout.bytes() > largest {
-            self.skip_because(format!(
-                "`{}` needs {}, and the device's largest buffer is {}",
-                layout.name,
-                ByteSize(layout.bytes()),
-                ByteSize(largest)
-            ));
-        }
-        self.add_layout(node, layout, is_given)
-    }
-
-    fn add_layout(&mut self, node: &Node, layout: Layout, is_given: bool) -> BufferId {
+    pub fn add_buffer(&mut self, node: &Node, layout: Layout, is_given: bool) -> PlanResult<(Part, Placement)> {
+        let placement = self.placement(node, &layout)?;
         self.scope.layouts.push(layout);
-        self.buffers.push(BufferState {
+        self.buffers.push(BufferHistory {
             declared: node.span.clone(),
             is_checks_own: self.scope.frames.len() == 1,
             is_given,
@@ -97,7 +72,7 @@ impl CheckPlanner<'_> {
             is_computed: false,
             is_launched: false,
         });
-        self.buffers.len() - 1
+        Ok((Part::whole(self.buffers.len() - 1, &self.scope.layouts), placement))
     }
 
     fn shape(&self, node: &Node, size: u64) -> PlanResult<Option<Vec<u64>>> {
@@ -164,7 +139,7 @@ impl CheckPlanner<'_> {
                 .help("copy by way of a second buffer")
                 .into());
         }
-        let BufferState { is_given, has_reference, is_computed, .. } = self.buffers[from.buffer];
+        let BufferHistory { is_given, has_reference, is_computed, .. } = self.buffers[from.buffer];
         self.forget(&to);
         self.buffers[to.buffer].is_given |= is_given;
         self.buffers[to.buffer].has_reference |= has_reference;
@@ -184,7 +159,7 @@ impl CheckPlanner<'_> {
     }
 
     fn forget(&mut self, part: &Part) {
-        if part.elements() == self.scope.layouts[part.buffer].elements() {
+        if part.is_whole(&self.scope.layouts) {
             let state = &mut self.buffers[part.buffer];
             (state.is_given, state.has_reference) = (false, false);
         }

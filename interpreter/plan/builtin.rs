@@ -1,6 +1,6 @@
 //! The built-in kernels: their arguments, settings and shapes.
 
-use gpuspec_backends::{Backend, Builtin, Elem, Scalar};
+use gpuspec_backends::{Builtin, Elem, Scalar};
 
 use super::check::CheckPlanner;
 use super::model::{Action, Part};
@@ -13,37 +13,51 @@ pub(crate) struct Signature {
     /// As written, with their defaults.
     pub settings: &'static [&'static str],
     pub about: &'static str,
+    configure: Configure,
 }
+
+type Configure = fn(&LaunchSettings<'_, '_>) -> PlanResult<Builtin>;
 
 const fn signature(
     name: &'static str,
     buffers: &'static [&'static str],
     settings: &'static [&'static str],
     about: &'static str,
+    configure: Configure,
 ) -> Signature {
-    Signature { name, buffers, settings, about }
+    Signature { name, buffers, settings, about, configure }
 }
 
 const LAYER: &[&str] = &["x", "weight", "bias", "out"];
 
 #[rustfmt::skip]
 pub(crate) const SIGNATURES: [Signature; 12] = [
-    signature("iota", &["out"], &["start=0", "step=1"], "start + i * step"),
-    signature("add", &["a", "b", "out"], &[], "a + b; all have one shape"),
-    signature("mul", &["a", "b", "out"], &[], "a * b; all have one shape"),
-    signature("sum", &["x", "out"], &["axis="], "over one axis; with none, over everything, into one element"),
-    signature("mean", &["x", "out"], &["axis="], "over one axis; with none, over everything, into one element"),
-    signature("matmul", &["a", "b", "out"], &[], "a (m, k) by b (k, n)"),
-    signature("linear", LAYER, &[], "x (…, in), weight (out, in), bias (out)"),
-    signature("conv2d", LAYER, &["stride=1", "padding=0"], "x (n, c, h, w), weight (out, c, kh, kw), bias (out)"),
-    signature("softmax", &["x", "out"], &[], "over the last axis"),
-    signature("layer_norm", LAYER, &["eps=1e-5"], "over the last axis, whose length weight and bias have"),
-    signature("attention", &["qkv", "out"], &["heads="], "qkv (sequence, batch, 3·d), out (sequence, batch, d); heads divides d"),
-    signature("blas_matmul", &["a", "b", "out"], &[], "a (m, k) by b (k, n), through cuBLAS or hipBLAS"),
+    signature("iota", &["out"], &["start=0", "step=1"], "start + i * step",
+        |given| Ok(Builtin::Iota { start: given.scalar("start", 0)?, step: given.scalar("step", 1)? })),
+    signature("add", &["a", "b", "out"], &[], "a + b; all have one shape", |_| Ok(Builtin::Add)),
+    signature("mul", &["a", "b", "out"], &[], "a * b; all have one shape", |_| Ok(Builtin::Mul)),
+    signature("sum", &["x", "out"], &["axis="], "over one axis; with none, over everything, into one element",
+        |given| Ok(Builtin::Sum { axis: given.axis()? })),
+    signature("mean", &["x", "out"], &["axis="], "over one axis; with none, over everything, into one element",
+        |given| Ok(Builtin::Mean { axis: given.axis()? })),
+    signature("matmul", &["a", "b", "out"], &[], "a (m, k) by b (k, n)", |_| Ok(Builtin::Matmul)),
+    signature("linear", LAYER, &[], "x (…, in), weight (out, in), bias (out)", |_| Ok(Builtin::Linear)),
+    signature("conv2d", LAYER, &["stride=1", "padding=0"], "x (n, c, h, w), weight (out, c, kh, kw), bias (out)",
+        |given| Ok(Builtin::Conv2d {
+            stride: given.count("stride", 1)?.unwrap_or(1),
+            padding: given.count("padding", 0)?.unwrap_or(0),
+        })),
+    signature("softmax", &["x", "out"], &[], "over the last axis", |_| Ok(Builtin::Softmax)),
+    signature("layer_norm", LAYER, &["eps=1e-5"], "over the last axis, whose length weight and bias have",
+        |given| Ok(Builtin::LayerNorm { eps: given.eps()? })),
+    signature("attention", &["qkv", "out"], &["heads="], "qkv (sequence, batch, 3·d), out (sequence, batch, d); heads divides d",
+        |given| Ok(Builtin::Attention { heads: given.heads()? })),
+    signature("blas_matmul", &["a", "b", "out"], &[], "a (m, k) by b (k, n), through cuBLAS or hipBLAS",
+        |_| Ok(Builtin::BlasMatmul)),
 ];
 
 /// The properties of `launch` that belong to no one kernel.
-pub(super) const COMMON_PROPERTIES: [&str; 5] = ["grid", "block", "fails", "message", "unobserved"];
+pub(super) const COMMON_PROPERTIES: [&str; 6] = ["grid", "block", "stream", "fails", "message", "unobserved"];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     SIGNATURES.iter().map(|signature| signature.name)
@@ -99,7 +113,7 @@ impl CheckPlanner<'_> {
                 .help("a built-in kernel's buffers have one type; `compute` converts between types")
                 .into());
         }
-        let kernel = self.configure(node, name, elem)?;
+        let kernel = (signature.configure)(&LaunchSettings { planner: self, node, elem })?;
         if !accepts(kernel, elem) {
             return Err(Problem::at(&node.span, format!("`{name}` has no meaning for {elem}"))
                 .help("use a float type such as f32")
@@ -132,53 +146,48 @@ impl CheckPlanner<'_> {
                 format!("`{name}` gives the shape {needed:?} here, and `{}` has {has:?}", output.describe(layouts));
             return Err(refuse(&arguments[inputs.len()].span, message).into());
         }
-        match (kernel, self.device.id.backend) {
-            (Builtin::BlasMatmul, Backend::Cuda | Backend::Hip) => {}
-            (Builtin::BlasMatmul, backend) => self.skip_because(format!("{backend} has no vendor's BLAS")),
-            _ => self.need_types([elem]),
+        if kernel != Builtin::BlasMatmul {
+            self.need_types([elem]);
+        } else if !self.device.supports.blas {
+            self.skip_because(format!("{} has no vendor's BLAS", self.device.id.backend));
         }
         self.buffers[output.buffer].compute();
         let geometry = self.geometry(node)?;
-        self.push(node, Action::Builtin { kernel, parts, geometry })
+        let stream = self.scope.stream(node.prop("stream"))?;
+        self.push(node, Action::Builtin { kernel, inputs: inputs.to_vec(), output: output.clone(), geometry, stream })
+    }
+}
+
+/// The properties of one `launch`, read as a built-in kernel's settings.
+struct LaunchSettings<'a, 'b> {
+    planner: &'a CheckPlanner<'b>,
+    node: &'a Node,
+    /// The type of the kernel's buffers.
+    elem: Elem,
+}
+
+impl LaunchSettings<'_, '_> {
+    fn count(&self, name: &str, least: u64) -> PlanResult<Option<u64>> {
+        let count = |entry| self.planner.scope.count(entry, &format!("`{name}`"), least..=u32::MAX.into());
+        self.node.prop(name).map(count).transpose()
     }
 
-    fn configure(&self, node: &Node, name: &str, elem: Elem) -> PlanResult<Builtin> {
-        let count = |name: &str, least: u64| {
-            node.prop(name)
-                .map(|entry| self.scope.count(entry, &format!("`{name}`"), least..=u32::MAX.into()))
-                .transpose()
-        };
-        let scalar = |name: &str, default: u8| match node.prop(name) {
-            Some(entry) => self.scalar(entry, elem),
-            None => Ok(Scalar::new(
-                elem,
-                elem.float_format().map_or(default.into(), |format| format.encode(default.into())),
-            )),
-        };
-        Ok(match name {
-            "iota" => Builtin::Iota { start: scalar("start", 0)?, step: scalar("step", 1)? },
-            "add" => Builtin::Add,
-            "mul" => Builtin::Mul,
-            "sum" => Builtin::Sum { axis: count("axis", 0)?.map(|axis| axis as usize) },
-            "mean" => Builtin::Mean { axis: count("axis", 0)?.map(|axis| axis as usize) },
-            "matmul" => Builtin::Matmul,
-            "linear" => Builtin::Linear,
-            "conv2d" => {
-                Builtin::Conv2d { stride: count("stride", 1)?.unwrap_or(1), padding: count("padding", 0)?.unwrap_or(0) }
-            }
-            "softmax" => Builtin::Softmax,
-            "layer_norm" => Builtin::LayerNorm {
-                eps: node.prop("eps").map_or(Ok(1e-5), |entry| self.scope.positive(entry, "`eps`"))?,
-            },
-            "attention" => {
-                let missing = || {
-                    Problem::at(&node.span, "`attention` needs the number of heads")
-                        .help("add `heads=8`, or the number that you have")
-                };
-                Builtin::Attention { heads: count("heads", 1)?.ok_or_else(missing)? }
-            }
-            _ => Builtin::BlasMatmul,
-        })
+    fn scalar(&self, name: &str, default: u8) -> PlanResult<Scalar> {
+        let default = self.elem.float_format().map_or(default.into(), |format| format.encode(default.into()));
+        self.node.prop(name).map_or(Ok(Scalar::new(self.elem, default)), |entry| self.planner.scalar(entry, self.elem))
+    }
+
+    fn axis(&self) -> PlanResult<Option<usize>> {
+        Ok(self.count("axis", 0)?.map(|axis| axis as usize))
+    }
+
+    fn eps(&self) -> PlanResult<f64> {
+        self.node.prop("eps").map_or(Ok(1e-5), |entry| self.planner.scope.positive(entry, "`eps`"))
+    }
+
+    fn heads(&self) -> PlanResult<u64> {
+        let missing = Problem::at(&self.node.span, "`attention` needs the number of heads");
+        Ok(self.count("heads", 1)?.ok_or_else(|| missing.help("add `heads=8`, or the number that you have"))?)
     }
 }
 

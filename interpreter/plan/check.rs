@@ -7,17 +7,17 @@ use std::time::Duration;
 use gpuspec_backends::source::Source;
 use gpuspec_backends::{DeviceInfo, Elem};
 
-use super::buffers::BufferState;
+use super::buffers::BufferHistory;
 use super::choice::{Choice, ruled_out};
+use super::effects::{Effects, Observation};
 use super::file::Definitions;
-use super::model::{Action, Data, Fails, Plan, Step};
+use super::model::{Action, Data, Fails, Plan, Step, StepId};
 use super::planner::Settings;
 use super::prepared::{InheritedSettings, Kernel, Prepared, Xfail, kind_named};
 use super::scope::{DeviceQueries, PlanResult, Scope};
-use crate::expr::{self, Stop, Value, View};
-use crate::outcome::Kind;
-use crate::spec::Trial;
-use crate::spec::{Location, Node, Problem, Span};
+use super::{memory, runtime};
+use crate::expr::{self, Stop, Value};
+use crate::spec::{Keyword, Location, Node, Problem, Span, Trial};
 
 const DEFAULT_TIMEOUT: f64 = 60.0;
 const LONGEST_TIMEOUT: f64 = 1e9;
@@ -36,11 +36,11 @@ pub(super) struct CheckPlanner<'a> {
     pub places: Vec<Span>,
     pub kernels: Vec<Kernel>,
     pub kernel_indices: HashMap<Arc<Source>, usize>,
-    pub buffers: Vec<BufferState>,
+    pub buffers: Vec<BufferHistory>,
     trial: &'a Trial,
     inherited: InheritedSettings,
     /// The first thing that the device lacks. Planning goes on, to find errors further down.
-    skip_reason: Option<String>,
+    pub skip_reason: Option<String>,
     streams: usize,
     pub visited: u64,
     terms: usize,
@@ -90,7 +90,8 @@ pub(super) fn plan(
         calls: Vec::new(),
         is_in_bench: false,
     };
-    // Parameters hold for the whole check. One that needs a `let` above it is bound again where it stands.
+    // Parameters can be used anywhere in the check, so they are bound first. One whose value needs a `let` fails here,
+    // and is bound when the walk reaches it.
     for node in check.children() {
         planner.bind_parameters(node).ok();
     }
@@ -130,7 +131,7 @@ impl<'a> CheckPlanner<'a> {
         Ok(())
     }
 
-    /// A guard holds wherever it stands, so a step above one need not make sense on a device that it rules out.
+    /// An `if` with no block skips the whole check, so an error above it does not count on a device that it rules out.
     fn later_guard(&mut self, nodes: &[Node]) -> Option<String> {
         nodes.iter().find_map(|node| match node.name.as_str() {
             "let" => self.declare(node).ok().and(None),
@@ -151,46 +152,56 @@ impl<'a> CheckPlanner<'a> {
         Ok(())
     }
 
+    #[deny(clippy::wildcard_enum_match_arm)]
     fn node(&mut self, node: &'a Node, choice: &mut Choice) -> PlanResult {
         self.visit(node)?;
         self.scope.step_key = node.args.first().map_or(0, |first| expr::derive(0, first.text()));
-        match node.name.as_str() {
-            _ if Choice::is_branch(node) => {
-                if choice.takes(node, &self.scope)? {
-                    self.nested(node, node.children())
-                } else {
-                    Ok(())
-                }
-            }
-            "if" => {
-                if self.scope.truth(&node.args[0])? {
-                    Ok(())
-                } else {
-                    Err(Stop::Skip(ruled_out(node, &self.scope)))
-                }
-            }
-            "skip" => Err(Stop::Skip(node.args[0].text().to_owned())),
-            "let" => self.declare(node),
-            "each" | "cases" => self.bind_parameters(node),
-            "timeout" => {
+        match node.keyword().expect("the grammar knows every node of a check") {
+            Keyword::If if node.block.is_none() => match self.scope.truth(&node.args[0])? {
+                true => Ok(()),
+                false => Err(Stop::Skip(ruled_out(node, &self.scope))),
+            },
+            Keyword::If | Keyword::ElseIf | Keyword::Else => match choice.takes(node, &self.scope)? {
+                true => self.nested(node, node.children()),
+                false => Ok(()),
+            },
+            Keyword::Skip => Err(Stop::Skip(node.args[0].text().to_owned())),
+            Keyword::Let => self.declare(node),
+            Keyword::Each | Keyword::Cases => self.bind_parameters(node),
+            Keyword::Timeout => {
                 self.scope.positive(&node.args[0], "this timeout").map(|seconds| self.inherited.timeout = Some(seconds))
             }
-            "xfail" => Xfail::of(node, &self.scope).map(|xfail| self.inherited.xfails.extend(xfail)),
-            "repeat" => self.repeat(node),
-            "do" => self.call(node),
-            "bench" => self.bench(node),
-            "stream" => self.stream(node),
-            "sync" => self.push(node, Action::Sync(self.scope.stream(node.args.first())?)),
-            "buffer" => self.buffer(node),
-            "write" => self.write(node),
-            "memset" => self.memset(node),
-            "copy" => self.copy(node),
-            "poison" => self.poison(node),
-            "compute" => self.compute(node),
-            "launch" => self.launch(node),
-            "expect" => self.expect(node),
-            "assert" => self.assert(node),
-            _ => Ok(()),
+            Keyword::Xfail => Xfail::of(node, &self.scope).map(|xfail| self.inherited.xfails.extend(xfail)),
+            Keyword::Repeat => self.repeat(node),
+            Keyword::Do => self.call(node),
+            Keyword::Bench => self.bench(node),
+            Keyword::Stream => self.stream(node),
+            Keyword::Sync => self.push(node, Action::Sync(self.scope.stream(node.args.first())?)),
+            Keyword::Buffer => self.buffer(node),
+            Keyword::Free => self.free(node),
+            Keyword::Write => self.write(node),
+            Keyword::Memset => self.memset(node),
+            Keyword::Copy => self.copy(node),
+            Keyword::Poison => self.poison(node),
+            Keyword::Compute => self.compute(node),
+            Keyword::Launch => self.launch(node),
+            Keyword::Expect => self.expect(node),
+            Keyword::Assert => self.assert(node),
+            // Tags were read when the trials were listed.
+            Keyword::Tags => Ok(()),
+            Keyword::Check
+            | Keyword::Kernel
+            | Keyword::Steps
+            | Keyword::Target
+            | Keyword::Include
+            | Keyword::Values
+            | Keyword::Bits
+            | Keyword::Cpp
+            | Keyword::Cuda
+            | Keyword::Hip
+            | Keyword::Wgsl
+            | Keyword::Define
+            | Keyword::Options => unreachable!("the grammar refuses `{}` among steps", node.name),
         }
     }
 
@@ -243,29 +254,36 @@ impl<'a> CheckPlanner<'a> {
     }
 
     pub fn push(&mut self, node: &Node, action: Action) -> PlanResult {
-        if self.steps.last().and_then(|step| step.fails.as_ref()).is_some_and(Fails::ends_the_check) {
-            let problem = Problem::at(&node.span, "this step can never run: a fault or a timeout ends the check");
-            return Err(problem.help("move it above the step with `fails=`, or into a check of its own").into());
-        }
-        self.weigh(node, &action)?;
+        let id = self.number_step(node)?;
         let fails = node
             .prop("fails")
             .and_then(kind_named)
             .map(|kind| Fails { kind, message: node.prop("message").map(|text| text.text().to_owned()) });
-        self.steps.push(Step { action, fails, unobserved: node.prop("unobserved").is_some() });
-        self.places.push(node.span.clone());
+        let step = Step { id, action, fails, unobserved: node.prop("unobserved").is_some() };
+        self.count_against_limits(node, &step.effects())?;
+        self.steps.push(step);
         Ok(())
     }
 
-    fn weigh(&mut self, node: &Node, action: &Action) -> PlanResult {
-        self.terms += action.terms() + node.children().iter().map(|line| line.args.len()).sum::<usize>();
+    /// Gives the next step its id, and notes where it stands.
+    pub fn number_step(&mut self, node: &Node) -> PlanResult<StepId> {
+        if self.steps.last().is_some_and(Step::ends_the_check) {
+            let problem = Problem::at(&node.span, "this step can never run: a fault or a timeout ends the check");
+            return Err(problem.help("move it above the step with `fails=`, or into a check of its own").into());
+        }
+        self.places.push(node.span.clone());
+        Ok(self.places.len() - 1)
+    }
+
+    fn count_against_limits(&mut self, node: &Node, effects: &Effects<'_>) -> PlanResult {
+        self.terms += effects.terms() + node.children().iter().map(|line| line.args.len()).sum::<usize>();
         if self.terms > MOST_TERMS {
             let problem = "this check is over the limit of 1,000,000 terms and values, with its loops unrolled";
             return Err(Problem::at(&node.span, problem)
                 .help("use fewer rounds, or keep large data in .npy files")
                 .into());
         }
-        if let Some((path, Data::Listed { bytes, .. })) = node.prop("file").zip(action.data())
+        if let Some((path, Data::Listed { bytes, .. })) = node.prop("file").zip(effects.data())
             && !self.arrays.insert(self.scope.path(path)?)
         {
             self.repeated_bytes += bytes.len();
@@ -294,32 +312,23 @@ impl<'a> CheckPlanner<'a> {
 
     fn finish(self) -> PlanResult<Prepared> {
         let settings = self.scope.settings;
-        let plan = Plan {
+        let mut plan = Plan {
             key: self.scope.key,
             buffers: self.scope.layouts.clone(),
             steps: self.steps,
+            runtime: None,
             timed: settings.bench,
             sabotage: None,
         };
-        if let Some(reason) = self.skip_reason.or_else(|| super::buffers::lack_of_memory(&plan, self.device)) {
+        if let Some(reason) = self.skip_reason.or_else(|| memory::lack_of_memory(&plan, self.device)) {
             return Err(Stop::Skip(reason));
         }
-        // For each thing that can fail the check, whether it comes from the device.
-        let observations: Vec<bool> = (plan.steps.iter())
-            .filter_map(|step| match (&step.action, &step.fails) {
-                (_, Some(fails)) => Some(fails.kind != Kind::Compile),
-                (Action::Expect(_), _) => Some(true),
-                (Action::Assert(assertion), _) => Some(assertion.condition.reads_view(View::Got)),
-                (Action::Bench(timing), _) => (settings.bench && timing.at_least.is_some()).then_some(true),
-                _ => None,
-            })
-            .collect();
-        if observations.is_empty() {
-            let is_only_timed = plan
-                .steps
-                .iter()
-                .any(|step| matches!(&step.action, Action::Bench(timing) if timing.at_least.is_some()));
-            return Err(Stop::Skip(match is_only_timed {
+        plan.runtime = runtime::choose(&plan, self.device, settings.runtime)?;
+        let observations: Vec<Observation> = plan.all_steps().filter_map(|step| step.effects().observes).collect();
+        let has = |observation| observations.contains(&observation);
+        let observes_device = has(Observation::Device) || (settings.bench && has(Observation::Rate));
+        if !observes_device && !has(Observation::Host) {
+            return Err(Stop::Skip(match has(Observation::Rate) {
                 true => "it checks only a rate, which needs `--bench`".to_owned(),
                 false => format!("its guards leave it no expectation on {}", self.scope.device_words()),
             }));
@@ -331,7 +340,7 @@ impl<'a> CheckPlanner<'a> {
             kernels: self.kernels,
             timeout: Duration::from_secs_f64(timeout.min(LONGEST_TIMEOUT)),
             xfails: self.inherited.xfails,
-            host_only: !observations.contains(&true),
+            host_only: !observes_device,
         })
     }
 }

@@ -24,23 +24,24 @@ impl CheckPlanner<'_> {
             );
             return Err(problem.help("compute into a second buffer").into());
         }
-        self.draw_on_host(node, &mut tree, &output);
+        self.draw_on_host(node, &mut tree, &output)?;
         let kernel = Typing::new(&self.scope.layouts, to.buffer, to.range.end)
             .stored(&tree)
             .map_err(|error| located(error, &entry.span))?;
         self.need_types(kernel.types().chain([output.elem]));
         self.buffers[to.buffer].compute();
         let geometry = self.geometry(node)?;
-        self.push(node, Action::Compute { to, kernel, geometry })
+        let stream = self.scope.stream(node.prop("stream"))?;
+        self.push(node, Action::Compute { to, kernel, geometry, stream })
     }
 
     /// The host defines the random numbers, so a formula gets them in a buffer.
-    fn draw_on_host(&mut self, node: &Node, tree: &mut Tree, output: &Layout) {
+    fn draw_on_host(&mut self, node: &Node, tree: &mut Tree, output: &Layout) -> PlanResult {
         let Term::Random(draw) = tree.term else {
-            return tree.operands.iter_mut().for_each(|operand| self.draw_on_host(node, operand, output));
+            return tree.operands.iter_mut().try_for_each(|operand| self.draw_on_host(node, operand, output));
         };
         if tree.nodes().any(|node| matches!(node.term, Term::Read(..) | Term::Counter(_))) {
-            return;
+            return Ok(());
         }
         let is_small = |bound: &Tree| bound.constant().is_some_and(|bound| bound.to_f64().abs() <= i32::MAX.into());
         let elem = match (draw.stored_as, draw.distribution) {
@@ -61,15 +62,18 @@ impl CheckPlanner<'_> {
                 }
             }
         };
-        let buffer = self.add_buffer(
-            node,
-            Layout { name: "random numbers".to_owned(), elem, shape: output.shape.clone() },
-            true,
-        );
-        let drawn = std::mem::replace(tree, Tree::read(Input { buffer, view: View::Got }, elem, Vec::new()));
-        let action = Action::Allocate { buffer, contents: Some(Data::Formula(drawn.stored_as(elem))) };
-        self.steps.push(Step { action, fails: None, unobserved: true });
-        self.places.push(node.span.clone());
+        let layout = Layout { name: "random numbers".to_owned(), elem, shape: output.shape.clone() };
+        let (whole, placement) = self.add_buffer(node, layout, true)?;
+        let read = Tree::read(Input { buffer: whole.buffer, view: View::Got }, elem, Vec::new());
+        let contents = Some(Data::Formula(std::mem::replace(tree, read).stored_as(elem)));
+        let id = self.number_step(node)?;
+        self.steps.push(Step {
+            id,
+            action: Action::Allocate { whole, placement, contents },
+            fails: None,
+            unobserved: true,
+        });
+        Ok(())
     }
 
     /// A step that must fail keeps its numbers, whatever the device's limits.

@@ -3,7 +3,7 @@
 use super::builtin;
 use super::file::guarded_names;
 use super::scope::{PlanResult, Scope};
-use crate::expr::{self, Environment, Layout, Stop, Tree, Value};
+use crate::expr::{self, Environment, Input, Layout, Stop, Tree, Value};
 use crate::spec::{Problem, Span};
 use crate::target::{Guard, Table};
 use gpuspec_backends::Elem;
@@ -27,8 +27,15 @@ const DEVICE_FIELDS: [&str; 15] = [
 ];
 
 impl Environment for Scope<'_> {
-    fn declared(&self, name: &str) -> Option<PlanResult<Value>> {
+    fn declared(&self, name: &str, span: &Span) -> Option<PlanResult<Value>> {
         let own = self.frames.iter().rev().find_map(|frame| frame.get(name));
+        if let Some(Value::Buffer(Input { buffer, .. }) | Value::Part(buffer, _)) = own
+            && let Some(free) = self.freed.get(buffer)
+        {
+            let line = self.definitions.line_of(free);
+            let message = format!("`{}` has been freed, on line {line}", self.layouts[*buffer].name);
+            return Some(Err(Problem::at(span, message).help("move the `free` below this step").into()));
+        }
         own.cloned().map(Ok).or_else(|| {
             let (value, depends_on_device) =
                 self.definitions.value(name, self.check.map_or(usize::MAX, |(_, order)| order))?;
@@ -73,7 +80,7 @@ impl Environment for Scope<'_> {
     }
 
     fn computes_in(&self, elem: Elem) -> PlanResult<bool> {
-        self.queries.ask(["cpu", "wgpu"]);
+        self.queries.ask_backend();
         Ok(self.device()?.computes.contains(&elem))
     }
 
@@ -84,7 +91,8 @@ impl Environment for Scope<'_> {
             return Err(Stop::NoSuchName(problem.suggest(field, DEVICE_FIELDS)));
         }
         let device = self.device()?;
-        self.queries.ask(["cuda", "hip", "wgpu", "wave64"]);
+        self.queries.ask_backend();
+        self.queries.ask(["wave64"]);
         self.queries.device_values.set(true);
         let text = |text: &str| Some(Value::Text(text.to_owned()));
         let number = |value: Option<u64>| value.map(|value| Tree::integer(value).into());
@@ -99,7 +107,7 @@ impl Environment for Scope<'_> {
             "integrated" => Some(Tree::truth(device.integrated).into()),
             "count" => number(Some(device.count.into())),
             "memory" => number(device.memory),
-            "max_allocation" => number(Some(super::buffers::largest_buffer(device))),
+            "max_allocation" => number(Some(super::memory::largest_buffer(device))),
             "compute_units" => number(device.compute_units.map(u64::from)),
             "wave_size" => number(device.wave_size.map(u64::from)),
             "max_block" => number(Some(device.max_block.into())),

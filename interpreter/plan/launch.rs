@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use gpuspec_backends::Geometry;
 use gpuspec_backends::source::{CompileError, Compiled, Define, Language, Param, Source};
-use gpuspec_backends::{Backend, Geometry};
 
 use super::builtin::{COMMON_PROPERTIES, SIGNATURES};
 use super::check::CheckPlanner;
@@ -79,18 +79,15 @@ impl CheckPlanner<'_> {
 
     fn source_launch(&mut self, node: &Node, definition: &Node) -> PlanResult {
         let name = definition.args[0].text();
-        let is_known =
-            |property: &str| COMMON_PROPERTIES.contains(&property) || ["shared", "stream"].contains(&property);
+        let is_known = |property: &str| COMMON_PROPERTIES.contains(&property) || property == "shared";
         if let Some(property) = node.props.iter().find(|property| !is_known(&property.name)) {
             let problem =
                 Problem::at(&property.name_span, format!("`{}` is a setting of a built-in kernel", property.name));
             return Err(problem.help("pass a value as a scalar, as `(u32)2`, or with `define`").into());
         }
         let arguments = node.args[1..].iter().map(|entry| self.argument(entry)).collect::<PlanResult<Vec<_>>>()?;
-        for argument in &arguments {
-            if let Argument::Buffer(part) = argument {
-                self.buffers[part.buffer].is_launched = true;
-            }
+        for part in arguments.iter().filter_map(Argument::part) {
+            self.buffers[part.buffer].is_launched = true;
         }
         let mut geometry = self.geometry(node)?;
         let shared =
@@ -101,10 +98,10 @@ impl CheckPlanner<'_> {
                 .help("add `grid=`, which counts blocks")
                 .into());
         }
-        self.scope.queries.ask(["cuda", "hip", "wgpu"]);
+        self.scope.queries.ask_backend();
         let Some(kernel) = self.kernel(node, definition, &arguments)? else {
             self.skip_because(format!("the kernel `{name}` has no source for {}", self.device.id.backend));
-            return self.push(node, Action::Sync(None));
+            return Ok(());
         };
         if self.kernels[kernel].source.language == Language::Wgsl {
             self.fit_wgsl(node, definition, kernel, &arguments, &mut geometry)?;
@@ -118,7 +115,7 @@ impl CheckPlanner<'_> {
                 self.device.max_shared
             ));
         }
-        let shared = if self.device.id.backend == Backend::Wgpu { 0 } else { shared };
+        let shared = if self.device.supports.dynamic_shared { shared } else { 0 };
         self.push(node, Action::Launch { kernel, arguments, geometry, shared, stream })
     }
 
@@ -141,7 +138,7 @@ impl CheckPlanner<'_> {
 
     /// The kernel's place among the check's, where it has source for this backend.
     fn kernel(&mut self, launch: &Node, definition: &Node, arguments: &[Argument]) -> PlanResult<Option<usize>> {
-        let Some(language) = Language::of(self.device.id.backend) else { return Ok(None) };
+        let Some(language) = self.device.supports.language else { return Ok(None) };
         let preference: &[&str] = match language {
             Language::Cuda => &["cuda", "cpp"],
             Language::Hip => &["hip", "cpp"],
@@ -249,9 +246,7 @@ impl CheckPlanner<'_> {
         }
         geometry.block = compiled.block;
         let parts: Vec<_> = (arguments.iter().zip(&compiled.writes))
-            .filter_map(
-                |(argument, writes)| if let Argument::Buffer(part) = argument { Some((part, writes)) } else { None },
-            )
+            .filter_map(|(argument, writes)| Some((argument.part()?, writes)))
             .collect();
         for (part, writes) in &parts {
             let (layout, alignment) = (self.scope.layouts[part.buffer].clone(), self.device.argument_alignment);

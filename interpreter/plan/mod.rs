@@ -7,13 +7,16 @@ mod check;
 mod choice;
 mod compute;
 mod data;
+pub(crate) mod effects;
 mod environment;
 mod expect;
 mod file;
 mod launch;
+mod memory;
 pub(crate) mod model;
 mod planner;
 mod prepared;
+mod runtime;
 mod scope;
 mod show;
 #[cfg(test)]
@@ -21,6 +24,8 @@ mod tests;
 mod unused;
 
 pub(crate) use builtin::SIGNATURES;
+#[cfg(test)]
+pub(crate) use memory::GUARD_BYTES;
 pub(crate) use planner::{Planned, Planner, Settings, included_files, list_values};
 pub(crate) use prepared::{Prepared, Xfail};
 pub(crate) use show::describe_steps;

@@ -1,16 +1,19 @@
 //! A plan: what a worker does for one trial. Guards are decided, loops unrolled and names resolved.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use gpuspec_backends::{Builtin, Elem, Geometry, Scalar};
+use gpuspec_backends::{Builtin, Elem, Geometry, MemoryKind, Runtime, Scalar};
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{BufferId, DeviceFormula, Layout, Tree};
 use crate::outcome::Kind;
 
-/// Guard bytes on each side of a buffer: a multiple of every backend's alignment.
-pub(crate) const GUARD_BYTES: u64 = 512;
+/// A step's place in [`Plan::all_steps`].
+pub(crate) type StepId = usize;
+/// Streams are numbered from 0, in the order in which the plan makes them.
+pub(crate) type StreamId = usize;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -18,33 +21,60 @@ pub(crate) struct Plan {
     pub key: u64,
     pub buffers: Vec<Layout>,
     pub steps: Vec<Step>,
+    /// `None` on a device that offers no choice.
+    pub runtime: Option<Runtime>,
     /// Time the `bench` blocks.
     pub timed: bool,
     pub sabotage: Option<Sabotage>,
 }
 
 impl Plan {
-    /// The device memory that it needs.
-    pub fn bytes(&self) -> u64 {
-        let kept = self.steps.iter().filter(|step| step.fails.is_none()).filter_map(|step| match step.action {
-            Action::Allocate { buffer, .. } => Some(allocation_bytes(&self.buffers[buffer])),
-            _ => None,
-        });
-        kept.fold(0, u64::saturating_add)
+    /// Every step in the order of the spec, with each block followed by the steps that it holds.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        let mut waiting: Vec<&Step> = self.steps.iter().rev().collect();
+        std::iter::from_fn(move || waiting.pop().inspect(|step| waiting.extend(step.effects().steps.iter().rev())))
     }
-}
 
-/// A buffer with its guards, in whole words.
-pub(crate) fn allocation_bytes(layout: &Layout) -> u64 {
-    layout.bytes().next_multiple_of(4) + 2 * GUARD_BYTES
+    /// The most device memory that it holds at one time.
+    pub fn bytes(&self) -> u64 {
+        let mut sizes = vec![0; self.buffers.len()];
+        let (mut held, mut most) = (0u64, 0);
+        for effects in self.all_steps().filter(|step| step.fails.is_none()).map(Step::effects) {
+            if let Some((buffer, bytes)) = effects.allocates {
+                sizes[buffer] = bytes;
+                held = held.saturating_add(bytes);
+                most = most.max(held);
+            }
+            held = held.saturating_sub(effects.frees.map_or(0, |buffer| sizes[buffer]));
+        }
+        most
+    }
+
+    /// What the device is given for this step: its action, unless `audit` leaves that out.
+    pub fn action_on_device<'a>(&self, step: &'a Step) -> Option<Cow<'a, Action>> {
+        match &self.sabotage {
+            Some(Sabotage::Omit(steps)) if steps.binary_search(&step.id).is_ok() => {
+                step.effects().omission?.remainder.map(Cow::Owned)
+            }
+            _ => Some(Cow::Borrowed(&step.action)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Step {
+    pub id: StepId,
     pub action: Action,
     pub fails: Option<Fails>,
     /// The spec says that no expectation is meant to notice this step.
     pub unobserved: bool,
+}
+
+impl Step {
+    /// It must fault or hang, so nothing can be asked of the device after it.
+    pub fn ends_the_check(&self) -> bool {
+        self.fails.as_ref().is_some_and(Fails::ends_the_check)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,37 +93,45 @@ impl Fails {
     }
 }
 
+/// What a step does. Every match on it lists all its variants, so that a new one does not compile until each place
+/// has decided what to do with it. Code that needs only a fact about a step asks [`Step::effects`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Action {
+    /// `whole` is all of the new buffer. With no contents, it holds poison.
     Allocate {
-        buffer: BufferId,
+        whole: Part,
+        placement: Placement,
         contents: Option<Data>,
     },
+    Free(BufferId),
     Write {
         to: Part,
         data: Data,
-        stream: Option<usize>,
+        stream: Option<StreamId>,
     },
     Memset {
         to: Part,
         byte: u8,
-        stream: Option<usize>,
+        stream: Option<StreamId>,
     },
     Copy {
         from: Part,
         to: Part,
-        stream: Option<usize>,
+        stream: Option<StreamId>,
     },
     Poison(Part),
     Compute {
         to: Part,
         kernel: DeviceFormula,
         geometry: Geometry,
+        stream: Option<StreamId>,
     },
     Builtin {
         kernel: Builtin,
-        parts: Vec<Part>,
+        inputs: Vec<Part>,
+        output: Part,
         geometry: Geometry,
+        stream: Option<StreamId>,
     },
     /// `kernel` is an index into the kernels that come with the plan.
     Launch {
@@ -101,57 +139,26 @@ pub(crate) enum Action {
         arguments: Vec<Argument>,
         geometry: Geometry,
         shared: u64,
-        stream: Option<usize>,
+        stream: Option<StreamId>,
     },
-    /// Makes the next stream, counting from 0.
+    /// Makes the next stream.
     Stream,
-    Sync(Option<usize>),
+    Sync(Option<StreamId>),
     Expect(Box<Expectation>),
     Assert(Assertion),
-    Bench(Timing),
+    Bench {
+        timing: Timing,
+        steps: Vec<Step>,
+    },
 }
 
-impl Action {
-    pub fn stream(&self) -> Option<usize> {
-        match self {
-            Action::Write { stream, .. }
-            | Action::Memset { stream, .. }
-            | Action::Copy { stream, .. }
-            | Action::Launch { stream, .. } => *stream,
-            _ => None,
-        }
-    }
-
-    pub fn data(&self) -> Option<&Data> {
-        match self {
-            Action::Allocate { contents, .. } => contents.as_ref(),
-            Action::Write { data, .. } => Some(data),
-            Action::Expect(expectation) => match &expectation.rule {
-                Rule::Equals(data, _) => Some(data),
-                Rule::Holds(_) => None,
-            },
-            _ => None,
-        }
-    }
-
-    /// The size of its expressions.
-    pub fn terms(&self) -> usize {
-        match self {
-            Action::Compute { kernel, .. } => kernel.terms(),
-            _ => self.trees().into_iter().flat_map(Tree::nodes).count(),
-        }
-    }
-
-    /// What the host evaluates for it.
-    pub fn trees(&self) -> Vec<&Tree> {
-        match self {
-            Action::Allocate { contents: Some(Data::Formula(tree)), .. }
-            | Action::Write { data: Data::Formula(tree), .. } => vec![tree],
-            Action::Expect(expectation) => expectation.trees(),
-            Action::Assert(assertion) => vec![&assertion.condition],
-            _ => Vec::new(),
-        }
-    }
+/// The memory that holds a buffer. All of it that is not the buffer is guard bytes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Placement {
+    pub kind: MemoryKind,
+    /// Where the buffer starts in it. This is 0 only for a buffer with no guard bytes.
+    pub offset: u64,
+    pub bytes: u64,
 }
 
 /// Flat elements of a buffer.
@@ -170,10 +177,19 @@ impl Part {
         self.range.end - self.range.start
     }
 
+    /// Its bytes, counted from the start of its buffer.
+    pub fn bytes(&self, layouts: &[Layout]) -> Range<u64> {
+        let size = layouts[self.buffer].elem.size() as u64;
+        self.range.start * size..self.range.end * size
+    }
+
+    pub fn is_whole(&self, layouts: &[Layout]) -> bool {
+        self.elements() == layouts[self.buffer].elements()
+    }
+
     /// A whole buffer keeps its axes.
     pub fn shape(&self, layouts: &[Layout]) -> Vec<u64> {
-        let layout = &layouts[self.buffer];
-        if self.elements() == layout.elements() { layout.shape.clone() } else { vec![self.elements()] }
+        if self.is_whole(layouts) { layouts[self.buffer].shape.clone() } else { vec![self.elements()] }
     }
 
     pub fn overlaps(&self, other: &Part) -> bool {
@@ -183,11 +199,7 @@ impl Part {
     /// As a spec writes it.
     pub fn describe(&self, layouts: &[Layout]) -> String {
         let layout = &layouts[self.buffer];
-        if self.elements() == layout.elements() {
-            layout.name.clone()
-        } else {
-            format!("{}[{:?}]", layout.name, self.range)
-        }
+        if self.is_whole(layouts) { layout.name.clone() } else { format!("{}[{:?}]", layout.name, self.range) }
     }
 }
 
@@ -201,10 +213,29 @@ pub(crate) enum Data {
     },
 }
 
+impl Data {
+    pub fn formula(&self) -> Option<&Tree> {
+        match self {
+            Data::Formula(tree) => Some(tree),
+            Data::Listed { .. } => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Argument {
     Buffer(Part),
     Scalar(Scalar),
+}
+
+impl Argument {
+    /// The memory that a kernel can reach through it.
+    pub fn part(&self) -> Option<&Part> {
+        match self {
+            Argument::Buffer(part) => Some(part),
+            Argument::Scalar(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -240,10 +271,16 @@ impl Tolerance {
 }
 
 impl Expectation {
+    pub fn data(&self) -> Option<&Data> {
+        match &self.rule {
+            Rule::Equals(data, _) => Some(data),
+            Rule::Holds(_) => None,
+        }
+    }
+
     pub fn trees(&self) -> Vec<&Tree> {
         match &self.rule {
-            Rule::Equals(Data::Formula(tree), tolerance) => std::iter::once(tree).chain(tolerance.bounds()).collect(),
-            Rule::Equals(_, tolerance) => tolerance.bounds().collect(),
+            Rule::Equals(data, tolerance) => data.formula().into_iter().chain(tolerance.bounds()).collect(),
             Rule::Holds(condition) => vec![condition],
         }
     }
@@ -264,8 +301,6 @@ pub(crate) enum Side {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Timing {
-    /// How many of the following steps it holds.
-    pub steps: usize,
     pub line: usize,
     pub bytes: Option<f64>,
     pub flops: Option<f64>,
@@ -276,9 +311,9 @@ pub(crate) struct Timing {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Sabotage {
     /// The device never sees these steps.
-    Omit(Vec<usize>),
+    Omit(Vec<StepId>),
     /// Before the step, the part is zeroed.
-    Zero { before: usize, part: Part },
+    Zero { before: StepId, part: Part },
     /// Before the step, each element of the part gets a value far from its own.
-    Damage { before: usize, part: Part },
+    Damage { before: StepId, part: Part },
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use gpuspec_backends::DeviceInfo;
+use gpuspec_backends::{DeviceInfo, Runtime};
 
-use super::check::{self};
+use super::check;
 use super::file::Definitions;
 use super::prepared::Prepared;
 use super::scope::{DeviceQueries, Scope};
@@ -24,6 +24,8 @@ pub(crate) struct Settings {
     pub overrides: Overrides,
     pub timeout: Option<f64>,
     pub bench: bool,
+    /// `None` lets each check choose.
+    pub runtime: Option<Runtime>,
 }
 
 pub(crate) enum Planned {

@@ -11,7 +11,7 @@ use std::time::Duration;
 /// A plan, with what the runner needs to run it and to explain its outcome.
 pub(crate) struct Prepared {
     pub plan: Plan,
-    /// Where each step stands.
+    /// Where each step stands, by its id.
     pub places: Vec<Span>,
     pub kernels: Vec<Kernel>,
     pub timeout: Duration,

@@ -3,16 +3,16 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
-use gpuspec_backends::{DeviceInfo, Elem};
+use gpuspec_backends::{Backend, DeviceInfo, Elem};
 
 use super::file::Definitions;
-use super::model::Part;
+use super::model::{Part, StreamId};
 use super::planner::Settings;
 use crate::expr::{
-    Context, Conversion, Environment, Input, Layout, Number, NumberClass, Numeric, Resolver, Stop, Term, Tree, Value,
-    View, misfit,
+    BufferId, Context, Conversion, Environment, Input, Layout, Number, NumberClass, Numeric, Resolver, Stop, Term,
+    Tree, Value, View, misfit,
 };
-use crate::spec::{Entry, Location, Node, Problem};
+use crate::spec::{Entry, Location, Node, Problem, Span};
 
 pub(super) type PlanResult<T = ()> = Result<T, Stop>;
 
@@ -29,6 +29,11 @@ impl DeviceQueries {
     pub fn ask<const N: usize>(&self, words: [&str; N]) {
         self.words.borrow_mut().extend(words.map(str::to_owned));
     }
+
+    /// Notes that the plan may differ from one backend to another.
+    pub fn ask_backend(&self) {
+        self.ask(Backend::ALL.map(Backend::name));
+    }
 }
 
 pub(super) struct Scope<'a> {
@@ -42,6 +47,8 @@ pub(super) struct Scope<'a> {
     /// The check's names, then those of each `do` that is under way.
     pub frames: Vec<HashMap<String, Value>>,
     pub layouts: Vec<Layout>,
+    /// The buffers that have been freed, each with its `free`.
+    pub freed: HashMap<BufferId, Span>,
     pub key: u64,
     /// Keeps one step's random numbers apart from another's, whatever guards stand between them.
     pub step_key: u64,
@@ -63,6 +70,7 @@ impl<'a> Scope<'a> {
             check: None,
             frames: vec![HashMap::new()],
             layouts: Vec::new(),
+            freed: HashMap::new(),
             key: settings.seed,
             step_key: 0,
             draws: RefCell::default(),
@@ -185,7 +193,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn stream(&self, entry: Option<&Entry>) -> PlanResult<Option<usize>> {
+    pub fn stream(&self, entry: Option<&Entry>) -> PlanResult<Option<StreamId>> {
         let stream = |entry| match self.resolver(entry, Context::Single).value()? {
             Value::Stream(stream) => Ok(stream),
             other => Err(misfit(&entry.span, "a stream", &other).help("declare one with `stream NAME`").into()),
@@ -205,7 +213,7 @@ impl<'a> Scope<'a> {
                     .help("declare it first")
                     .suggest(name, self.own_names())
             };
-            let text = match self.declared(name).ok_or_else(unknown)?? {
+            let text = match self.declared(name, &entry.span).ok_or_else(unknown)?? {
                 Value::Number(numeric) => self.number_of(&numeric.tree, entry)?.to_string(),
                 value => value.as_text().ok_or_else(|| misfit(&entry.span, "text", &value))?.to_owned(),
             };

@@ -4,14 +4,16 @@ use super::model::{Action, Argument, Part};
 use super::prepared::Prepared;
 
 /// One line for each step, with its names and sizes worked out.
+#[deny(clippy::wildcard_enum_match_arm)]
 pub(crate) fn describe_steps(prepared: &Prepared) -> impl Iterator<Item = String> {
     let layouts = &prepared.plan.buffers;
     let part = |part: &Part| part.describe(layouts);
-    prepared.plan.steps.iter().zip(&prepared.places).map(move |(step, place)| match &step.action {
-        Action::Allocate { buffer, .. } => {
-            let layout = &layouts[*buffer];
+    prepared.plan.all_steps().zip(&prepared.places).map(move |(step, place)| match &step.action {
+        Action::Allocate { whole, .. } => {
+            let layout = &layouts[whole.buffer];
             format!("buffer {} {} {:?}", layout.name, layout.elem, layout.shape)
         }
+        Action::Free(buffer) => format!("free {}", layouts[*buffer].name),
         Action::Write { to, .. } => format!("write {}", part(to)),
         Action::Memset { to, byte, .. } => format!("memset {} {byte:#04x}", part(to)),
         Action::Copy { from, to, .. } => format!("copy {} {}", part(from), part(to)),
@@ -29,6 +31,13 @@ pub(crate) fn describe_steps(prepared: &Prepared) -> impl Iterator<Item = String
                 arguments.collect::<String>()
             )
         }
-        _ => place.text().split_whitespace().collect::<Vec<_>>().join(" "),
+        Action::Poison(_)
+        | Action::Compute { .. }
+        | Action::Builtin { .. }
+        | Action::Stream
+        | Action::Sync(_)
+        | Action::Expect(_)
+        | Action::Assert(_)
+        | Action::Bench { .. } => place.text().split_whitespace().collect::<Vec<_>>().join(" "),
     })
 }

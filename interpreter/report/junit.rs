@@ -74,6 +74,9 @@ fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
             case.add_property((format!("bench.{}.{name}", bench.line), value.to_string()));
         }
     }
+    if let Some(runtime) = &result.runtime {
+        case.add_property(("runtime", escape_controls(runtime).as_str()));
+    }
     if !result.cached_kernels.is_empty() {
         case.add_property(("cached_kernels", escape_controls(&result.cached_kernels.join(", ")).as_str()));
     }

@@ -142,6 +142,9 @@ pub(crate) struct TrialResult {
     /// The check needs no device, so its pass says nothing of one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub host_only: bool,
+    /// Who owned the check's memory and launches on CUDA and HIP: `cubecl` or `driver`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
     /// Why a failure was expected: the reason of its `xfail`, or the baseline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected: Option<String>,

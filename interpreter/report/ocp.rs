@@ -124,6 +124,7 @@ fn findings(result: &TrialResult, device: &DeviceRecord, diagnosis_type: &str) -
     if !result.output.is_empty() {
         artifacts.push(log("INFO", &result.output));
     }
+    artifacts.extend(result.runtime.iter().map(|runtime| log("INFO", &format!("runtime: {runtime}"))));
     if !result.cached_kernels.is_empty() {
         artifacts.push(log("INFO", &format!("kernels from the cache: {}", result.cached_kernels.join(", "))));
     }

@@ -13,7 +13,7 @@ impl Attempt {
     /// How a check ends on account of one kernel's compilation, if it does.
     pub fn at_compiler(prepared: &Prepared, index: usize, compilation: &Compilation) -> Option<Attempt> {
         let kernel = &prepared.kernels[index];
-        let steps = prepared.plan.steps.iter().zip(&prepared.places);
+        let steps = prepared.plan.all_steps().zip(&prepared.places);
         let mut launches =
             steps.filter(|(step, _)| matches!(step.action, Action::Launch { kernel, .. } if kernel == index));
         launches.find_map(|(step, launch)| {

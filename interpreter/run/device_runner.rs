@@ -11,15 +11,13 @@ use super::device_worker::{DeviceWorker, NotRun};
 use super::lock::DeviceLock;
 use super::verdict::{self, Attempt};
 use super::{Advisor, Options};
-use crate::execute::protocol::Job;
-use crate::outcome::Kind;
-use crate::outcome::Outcome;
+use crate::execute::protocol::{Closing, Job};
+use crate::outcome::{Kind, Outcome};
 use crate::plan::model::{Action, Plan};
 use crate::plan::{Planned, Planner, Prepared, Settings};
 use crate::report::Baseline;
 use crate::report::model::{DeviceRecord, Place, Status, TrialResult};
-use crate::spec::Problem;
-use crate::spec::Trial;
+use crate::spec::{Problem, Trial};
 
 /// A check that takes more than this share of a device's memory gets the device alone.
 const LARGE_SHARE: u64 = 4;
@@ -123,9 +121,11 @@ impl DeviceRunner {
                 ..TrialResult::default()
             },
             Planned::Run(prepared) => match self.attempt(prepared, prepared.plan.clone()) {
-                Ok(attempt) => {
-                    TrialResult { host_only: prepared.host_only, ..verdict::verdict(attempt, &prepared.xfails) }
-                }
+                Ok(attempt) => TrialResult {
+                    host_only: prepared.host_only,
+                    runtime: prepared.plan.runtime.map(|runtime| runtime.name().to_owned()),
+                    ..verdict::verdict(attempt, &prepared.xfails)
+                },
                 Err(NotRun(message)) => TrialResult { status: Status::NotRun, message, ..TrialResult::default() },
             },
         };
@@ -152,7 +152,7 @@ impl DeviceRunner {
             Kernels::Compiled { kernels, cached } => (kernels, cached),
             Kernels::EndTheCheck(attempt) => return Ok(*attempt),
         };
-        let is_timed = plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench(_)));
+        let is_timed = plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench { .. }));
         let is_large = self.worker.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE);
         self.worker.ready()?;
         let _held = self.lock.as_ref().map(|lock| lock.hold(is_timed || is_large, &self.on_wait)).transpose()?;
@@ -160,16 +160,11 @@ impl DeviceRunner {
         let Outcome::Failed(mut failure) = outcome else {
             return Ok(Attempt { outcome, place: None, output, cached_kernels });
         };
-        if failure.step == Some(prepared.places.len()) {
-            failure.message = format!("in the closing wait: {}", failure.message);
+        if let Some(closing) = failure.step.and_then(|step| Closing::of(step, &prepared.plan)) {
+            failure.message = format!("{}: {}", closing.describe(), failure.message);
         }
         let place = failure.step.and_then(|step| prepared.places.get(step).or(prepared.places.last())).cloned();
-        Ok(Attempt {
-            outcome: verdict::against_fails(failure, &prepared.plan.steps, &output),
-            place,
-            output,
-            cached_kernels,
-        })
+        Ok(Attempt { outcome: verdict::against_fails(failure, &prepared.plan, &output), place, output, cached_kernels })
     }
 
     fn kernels(&self, prepared: &Prepared) -> Result<Kernels, NotRun> {

@@ -37,7 +37,7 @@ impl EarlyPlans {
                     wrong_checks.insert(Arc::as_ptr(&trial.check));
                     errors.push(problem.clone());
                 }
-                Planned::Run(prepared) => steps += prepared.plan.steps.len(),
+                Planned::Run(prepared) => steps += prepared.places.len(),
                 Planned::Skip(_) => {}
             }
             plans.extend((steps <= KEPT_STEPS).then_some(planned));

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::FalseyValueParser;
+use gpuspec_backends::Runtime;
 
 use super::DeviceChoice;
 use crate::plan::Settings;
@@ -42,10 +43,34 @@ pub(crate) struct Options {
     /// The deadline of each check's device work, in place of its own
     #[arg(long, value_name = "SECONDS", env = "GPUSPEC_TIMEOUT", value_parser = seconds)]
     pub timeout: Option<f64>,
+    /// Who owns memory and launches on CUDA and HIP
+    #[arg(long, value_name = "R", env = "GPUSPEC_RUNTIME", value_enum, default_value_t)]
+    pub runtime: RuntimeChoice,
     #[command(flatten)]
     pub cache: CacheOptions,
     #[command(flatten)]
     pub plan: PlanOptions,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub(crate) enum RuntimeChoice {
+    /// CubeCL's runtime for a check with a formula or built-in kernel that it can serve, and the driver for the rest
+    #[default]
+    Auto,
+    /// CubeCL's runtime; a check that it cannot serve is skipped
+    Cubecl,
+    /// The vendor's driver, called directly
+    Driver,
+}
+
+impl RuntimeChoice {
+    fn fixed(self) -> Option<Runtime> {
+        match self {
+            RuntimeChoice::Auto => None,
+            RuntimeChoice::Cubecl => Some(Runtime::Cubecl),
+            RuntimeChoice::Driver => Some(Runtime::Driver),
+        }
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -83,7 +108,7 @@ impl CacheOptions {
 
 impl Options {
     pub fn settings(&self, bench: bool) -> Arc<Settings> {
-        Arc::new(Settings { timeout: self.timeout, bench, ..self.plan.settings() })
+        Arc::new(Settings { timeout: self.timeout, bench, runtime: self.runtime.fixed(), ..self.plan.settings() })
     }
 
     /// What a command needs, beside a device and a trial, to give the same result.
@@ -91,6 +116,7 @@ impl Options {
         let set = self.plan.set.iter().map(|(name, value)| ("--set", format!("{name}={value}")));
         let seed = (self.plan.seed != 0).then(|| ("--seed", self.plan.seed.to_string()));
         let timeout = self.timeout.map(|timeout| ("--timeout", timeout.to_string()));
-        set.chain(seed).chain(timeout).flat_map(|(option, value)| [option.to_owned(), value]).collect()
+        let runtime = self.runtime.fixed().map(|runtime| ("--runtime", runtime.name().to_owned()));
+        set.chain(seed).chain(timeout).chain(runtime).flat_map(|(option, value)| [option.to_owned(), value]).collect()
     }
 }

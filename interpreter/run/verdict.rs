@@ -1,9 +1,8 @@
 //! From what happened to what it means: `fails=`, `xfail` and retries, as pure functions.
 
-use crate::outcome::Kind;
-use crate::outcome::{Failure, Outcome};
+use crate::outcome::{Failure, Kind, Outcome};
 use crate::plan::Xfail;
-use crate::plan::model::Step;
+use crate::plan::model::Plan;
 use crate::report::model::{Place, Status, TrialResult};
 use crate::spec::Span;
 
@@ -16,11 +15,11 @@ pub(crate) struct Attempt {
     pub cached_kernels: Vec<String>,
 }
 
-/// The worker cannot go on after a fault or a timeout, so it is here that one which its step asked for becomes a pass.
-pub(super) fn against_fails(mut failure: Box<Failure>, steps: &[Step], output: &str) -> Outcome {
-    let Some(fails) =
-        failure.step.and_then(|step| steps.get(step)?.fails.as_ref()).filter(|_| failure.kind != Kind::Assert)
-    else {
+/// Turns a fault or a timeout into a pass if its step has `fails=` for it. The worker may be dead by then, so the
+/// runner decides this.
+pub(super) fn against_fails(mut failure: Box<Failure>, plan: &Plan, output: &str) -> Outcome {
+    let step = failure.step.and_then(|id| plan.all_steps().nth(id));
+    let Some(fails) = step.and_then(|step| step.fails.as_ref()).filter(|_| failure.kind != Kind::Assert) else {
         return Outcome::Failed(failure);
     };
     if fails.ends_the_check() && fails.matches(failure.kind, &format!("{}\n{output}", failure.message)) {
@@ -33,7 +32,7 @@ pub(super) fn against_fails(mut failure: Box<Failure>, steps: &[Step], output: &
 }
 
 impl Xfail {
-    /// A crash or a hang may be something new, so it is covered only by name; an error in the spec never is.
+    /// A crash or a hang may be a new fault, so only an `xfail` with that `kind=` covers it. None covers an error in the spec.
     pub(crate) fn covers(&self, kind: Kind) -> bool {
         kind != Kind::Spec && self.kind.map_or(!matches!(kind, Kind::Crash | Kind::Timeout), |covered| covered == kind)
     }

@@ -2,6 +2,7 @@
 
 mod convert;
 mod grammar;
+mod keyword;
 pub(crate) mod library;
 mod lines;
 mod load;
@@ -16,6 +17,7 @@ mod tree;
 mod trial;
 mod words;
 
+pub(crate) use keyword::Keyword;
 pub(crate) use lines::Lines;
 pub(crate) use load::{load, parse, read_text};
 pub(crate) use problem::{Problem, Severity, nearest};

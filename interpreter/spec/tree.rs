@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Span;
+use super::{Keyword, Span};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
@@ -16,6 +16,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// It means nothing for a row of `cases` or a line of a `target`, whose names are the spec's own.
+    pub fn keyword(&self) -> Option<Keyword> {
+        Keyword::named(&self.name)
+    }
+
     pub fn prop(&self, name: &str) -> Option<&Entry> {
         self.props.iter().find(|prop| prop.name == name).map(|prop| &prop.value)
     }

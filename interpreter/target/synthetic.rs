@@ -1,6 +1,6 @@
 //! Devices that are not there, to plan for.
 
-use gpuspec_backends::{Backend, DeviceId, DeviceInfo, Elem, Vendor, cubecl_knows};
+use gpuspec_backends::{Backend, Capabilities, DeviceId, DeviceInfo, Elem, Vendor, cubecl_knows};
 
 use super::chip::Chip;
 use super::guard::{APIS, VENDORS};
@@ -48,7 +48,7 @@ impl Table {
             arch: name.into(),
             integrated: chip.facts.get("integrated") == Some(&Fact::Bool(true)),
             wave_size: Some(wave),
-            no_kernels: cubecl_knows(name, wave).err().filter(|_| is_amd),
+            no_cubecl_runtime: cubecl_knows(name, wave).err().filter(|_| is_amd),
             max_block: chip.count("max_block").unwrap_or(1024),
             max_block_axes: [1024, 1024, if is_amd { 1024 } else { 64 }],
             max_shared: chip.count("max_shared").unwrap_or(if is_amd { 64 << 10 } else { 48 << 10 }),
@@ -56,7 +56,7 @@ impl Table {
         })
     }
 
-    /// One imagined device for which this guard word is true, if there is any.
+    /// One synthetic device for which this guard word is true, if there is any.
     pub fn sample_devices(&self, word: &str) -> Vec<DeviceInfo> {
         let (chip, features) = word.split_at(word.find(':').unwrap_or(word.len()));
         let stem = chip.trim_end_matches(['*', '+']);
@@ -70,8 +70,6 @@ impl Table {
         devices
             .filter(|device| matches!(self.guard(word, device), Guard::Known(true) | Guard::NewTarget(true)))
             .take(1)
-            // Steps that the chip would skip are still to be validated.
-            .map(|device| DeviceInfo { no_kernels: None, ..device })
             .collect()
     }
 }
@@ -102,6 +100,8 @@ fn nominal(backend: Backend, name: &str) -> DeviceInfo {
         subgroups: true,
         ieee: true,
         no_kernels: None,
+        no_cubecl_runtime: None,
+        supports: Capabilities::of(backend),
     }
 }
 

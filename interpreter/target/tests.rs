@@ -163,11 +163,11 @@ fn every_guard_word_has_a_witness() {
 }
 
 #[test]
-fn an_imagined_chip_skips_what_the_real_one_would() {
+fn a_synthetic_chip_has_the_runtimes_that_the_real_one_would() {
     let table = Table::builtin();
-    let skips = ["gfx942", "gfx950", "sm_90"].map(|name| table.synthetic_device(name).unwrap().no_kernels.is_some());
-    assert_eq!(skips, [false, true, false]);
-    assert_eq!(table.sample_devices("gfx950")[0].no_kernels, None);
+    let devices = ["gfx942", "gfx950", "sm_90"].map(|name| table.synthetic_device(name).unwrap());
+    assert_eq!(devices.each_ref().map(|device| device.no_cubecl_runtime.is_some()), [false, true, false]);
+    assert!(devices.iter().all(|device| device.no_kernels.is_none()));
 }
 
 #[test]

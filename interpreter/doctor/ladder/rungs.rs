@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use gpuspec_backends::source::{Argument, Compiled, Language, Launch, Param, Source};
-use gpuspec_backends::{Builtin, Device, Elem, ErrorKind, Geometry, Tensor, compile};
+use gpuspec_backends::{Builtin, Device, DeviceId, Elem, ErrorKind, Geometry, MemoryKind, Runtime, Tensor, compile};
 
 use super::protocol::Refusal;
 use crate::doctor::evidence::{Rung, RungOutcome};
@@ -49,8 +49,10 @@ fn pattern(index: usize) -> u32 {
 }
 
 impl Workbench {
-    pub fn new(device: Box<dyn Device>) -> Workbench {
-        Workbench { device, buffers: Vec::new(), kernel: None }
+    pub fn open(id: DeviceId) -> Result<Workbench, Refusal> {
+        let mut device = gpuspec_backends::open(id)?;
+        device.use_runtime(Runtime::Driver)?;
+        Ok(Workbench { device, buffers: Vec::new(), kernel: None })
     }
 
     pub fn climb(&mut self, rung: Rung) -> Result<String, Refusal> {
@@ -106,7 +108,8 @@ impl Workbench {
     }
 
     fn tensor(&mut self, elem: Elem, shape: &[usize]) -> Result<Tensor, Refusal> {
-        let allocation = self.device.allocate((shape.iter().product::<usize>() * elem.size()) as u64)?;
+        let allocation =
+            self.device.allocate((shape.iter().product::<usize>() * elem.size()) as u64, MemoryKind::Any)?;
         Ok(Tensor { allocation, offset: 0, elem, shape: shape.iter().map(|&length| length as u64).collect() })
     }
 
@@ -124,7 +127,7 @@ impl Workbench {
     }
 
     fn language(&self) -> Language {
-        Language::of(self.device.info().id.backend).unwrap_or(Language::Wgsl)
+        self.device.info().supports.language.unwrap_or(Language::Wgsl)
     }
 
     fn compile(&self, text: &str, entry: &str, buffers: usize) -> Result<Arc<Compiled>, Refusal> {
@@ -155,10 +158,14 @@ impl Workbench {
     }
 
     fn multiply_through_cubecl(&mut self) -> Result<String, Refusal> {
+        match self.device.info().no_cubecl_runtime.clone() {
+            None => self.device.use_runtime(Runtime::Cubecl)?,
+            // CubeCL's runtime does not know this chip, so its kernels run on the driver, as they do in a check.
+            Some(why) if why.contains("cannot start on") => {}
+            Some(why) => return Err(Refusal::new(RungOutcome::Failed, why)),
+        }
         match &self.device.info().no_kernels {
             None => self.multiply(Builtin::Matmul),
-            // A chip that CubeCL does not know is gpuspec's limit. Any other reason is the machine's to mend.
-            Some(why) if why.contains("cannot start on") => Err(Refusal::new(RungOutcome::Absent, why)),
             Some(why) => Err(Refusal::new(RungOutcome::Failed, why)),
         }
     }
@@ -175,7 +182,7 @@ impl Workbench {
             self.device.write(tensor.region(), bytemuck::cast_slice(values), None)?;
             tensors.push(tensor);
         }
-        match self.device.builtin(kernel, &tensors, Geometry::default()) {
+        match self.device.builtin(kernel, &tensors, Geometry::default(), None) {
             Err(error) if error.kind == ErrorKind::Missing => return Err(Refusal::new(RungOutcome::Absent, error)),
             started => started?,
         }

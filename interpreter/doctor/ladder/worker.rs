@@ -32,10 +32,10 @@ fn answer(request: Request, workbench: &mut Option<Workbench>) -> Answer {
         }
         Request::Start(backend) => encode(start(backend)?),
         Request::Climb(id, Rung::Open) => {
-            *workbench = Some(Workbench::new(gpuspec_backends::open_driver_only(id)?));
+            *workbench = Some(Workbench::open(id)?);
             encode("")
         }
-        Request::Climb(id, Rung::BuiltIn) => encode(Workbench::new(gpuspec_backends::open(id)?).climb(Rung::BuiltIn)?),
+        Request::Climb(id, Rung::BuiltIn) => encode(Workbench::open(id)?.climb(Rung::BuiltIn)?),
         Request::Climb(_, rung) => encode(workbench.as_mut().expect("a device is opened first").climb(rung)?),
     }
 }

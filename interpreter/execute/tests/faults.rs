@@ -7,11 +7,12 @@ use proptest::test_runner::RngSeed;
 
 use super::faulty::Fault::{self, Counts, CountsHalf, Drops, Flips, Lacks};
 use super::faulty::run;
-use crate::execute::staging::STAGING_BYTES;
+use crate::execute::memory::STAGING_BYTES;
 use crate::expr::LANES;
-use crate::plan::model::GUARD_BYTES;
+use crate::plan::GUARD_BYTES;
 use crate::sample::Sample;
 
+const PILE_OF_COPIES: &str = r#"buffer p u8 40; buffer q u8 1; repeat 40 as=k { copy "p[k..k + 1]" q; }"#;
 const ON_DEVICE: &str = "buffer x u32 9000; compute x i; expect x i on=device";
 
 #[test]
@@ -35,6 +36,23 @@ fn each_fault_is_noticed() {
         (ON_DEVICE, &[Counts(0)], "mismatch: the device found 0 of"),
         (ON_DEVICE, &[CountsHalf], "mismatch: the device found"),
         (ON_DEVICE, &[Lacks("compute")], "skipped: no compute here"),
+        ("buffer x u8 9; compute x 1; expect x 1; free x", &[Flips(9, 1)], "overrun: something wrote after the end"),
+        (
+            "buffer x u8 9 guard=\"8 KiB\"; compute x 1; expect x 1",
+            &[Flips(9 + 8191, 1)],
+            "overrun: something wrote after",
+        ),
+        (
+            "buffer x u8 9 guard=\"1 MiB\"; compute x 1; expect x 1",
+            &[Flips(-1 << 20, 1)],
+            "overrun: something wrote before",
+        ),
+        ("buffer x u8 9 guard=1; compute x 1; expect x 1", &[Flips(9, 1)], "overrun: something wrote after the end"),
+        // With no guard bytes to show a lost upload, the poison under it must.
+        ("buffer x u8 9 guard=0 fill=0; expect x 0", &[Drops("write")], "mismatch: the poison"),
+        ("buffer x u32 9 guard=0; memset x 0; expect x 0", &[Drops("memset")], "unwritten"),
+        ("stream s; buffer x u32 9; compute x 0 stream=s; expect x 0", &[Drops("compute")], "unwritten"),
+        ("stream s; buffer x u32 9; launch iota x stream=s; sync s; expect x i", &[Drops("builtin")], "unwritten"),
         // A skip never hides a failure that came before it.
         ("buffer x u8 9; compute x 1; expect x 1", &[Flips(0, 2), Lacks("release")], "mismatch"),
         ("buffer x u8 9; compute x 1; memset x 1; expect x 1", &[Flips(9, 1), Lacks("memset")], "overrun"),
@@ -84,10 +102,11 @@ fn an_unwritten_byte_is_found_on_either_side_of_a_batch_boundary() {
     }
 }
 
-/// A buffer lists only so many of the poisons that copies bring it.
 #[test]
 fn poison_is_found_after_any_number_of_copies() {
-    for elem in [Elem::U8, Elem::I16, Elem::U32, Elem::F16, Elem::F32, Elem::F64] {
+    let elems = [Elem::U8, Elem::I16, Elem::U32, Elem::F16, Elem::F32, Elem::F64];
+    // The second piles up enough poisons in one element to make all poison uniform.
+    for (elem, copies) in elems.into_iter().flat_map(|elem| [(elem, ""), (elem, PILE_OF_COPIES)]) {
         let any = "got(y) == got(y)";
         for last in [
             format!(r#"expect y that="{any}""#),
@@ -104,6 +123,7 @@ fn poison_is_found_after_any_number_of_copies() {
                 buffer doubtful {elem} 1; launch iota doubtful start=1
                 repeat 299 as=k {{ copy sound "y[k..k + 1]"; }}
                 copy doubtful "y[299..]"
+                {copies}
                 {last}"#
             ));
             assert_eq!(run(&sample, &[Fault::None]), "passed", "{elem}: {last}");

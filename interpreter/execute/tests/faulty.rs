@@ -3,16 +3,15 @@
 use std::time::Duration;
 
 use gpuspec_backends::formula::Compute;
-use gpuspec_backends::source::Launch;
 use gpuspec_backends::{
-    Allocation, Builtin, CpuDevice, Device, DeviceError, DeviceInfo, ErrorKind, Geometry, HostBuffer, Region, Stream,
-    Tensor,
+    Allocation, Builtin, CpuDevice, Device, DeviceError, DeviceInfo, ErrorKind, Geometry, HostBuffer, MemoryKind,
+    Region, Stream, Tensor,
 };
 
 use crate::execute::clock::{Clock, Timed};
-use crate::execute::pass::{self, WorkerState};
+use crate::execute::memory::WorkerState;
+use crate::execute::passes;
 use crate::execute::protocol::Job;
-use crate::execute::staging::Staging;
 use crate::outcome::Outcome;
 use crate::sample::Sample;
 
@@ -52,8 +51,12 @@ impl Device for Faulty {
         self.cpu.info()
     }
 
-    fn allocate(&mut self, bytes: u64) -> Result<Allocation, DeviceError> {
-        self.cpu.allocate(bytes)
+    fn allocate(&mut self, bytes: u64, kind: MemoryKind) -> Result<Allocation, DeviceError> {
+        self.cpu.allocate(bytes, kind)
+    }
+
+    fn free(&mut self, allocation: Allocation) -> Done {
+        self.call("free", |cpu| cpu.free(allocation))
     }
 
     fn release_all(&mut self) -> Done {
@@ -93,8 +96,8 @@ impl Device for Faulty {
         self.cpu.sync(stream)
     }
 
-    fn compute(&mut self, compute: &Compute<'_>) -> Done {
-        self.call("compute", |cpu| cpu.compute(compute))?;
+    fn compute(&mut self, compute: &Compute<'_>, stream: Option<Stream>) -> Done {
+        self.call("compute", |cpu| cpu.compute(compute, stream))?;
         if let Fault::Flips(offset, bits) = self.faults[0] {
             let output = compute.tensors[0].region();
             let (region, mut byte) =
@@ -113,12 +116,8 @@ impl Device for Faulty {
         }
     }
 
-    fn builtin(&mut self, kernel: Builtin, tensors: &[Tensor], geometry: Geometry) -> Done {
-        self.call("builtin", |cpu| cpu.builtin(kernel, tensors, geometry))
-    }
-
-    fn launch(&mut self, launch: &Launch<'_>) -> Done {
-        self.cpu.launch(launch)
+    fn builtin(&mut self, kernel: Builtin, tensors: &[Tensor], geometry: Geometry, stream: Option<Stream>) -> Done {
+        self.call("builtin", |cpu| cpu.builtin(kernel, tensors, geometry, stream))
     }
 }
 
@@ -126,8 +125,8 @@ impl Device for Faulty {
 pub(super) fn run(sample: &Sample, faults: &[Fault]) -> String {
     let job = Job { plan: sample.prepared("cpu").plan, kernels: Vec::new(), timeout: Duration::MAX };
     let device = Box::new(Faulty { cpu: CpuDevice::new(), faults: faults.to_vec() });
-    let mut rig = WorkerState { device: Timed::new(device, Clock::default()), staging: Staging::default() };
-    match pass::run(&job, &mut rig, &|_| ()) {
+    let mut worker = WorkerState::new(Timed::new(device, Clock::default()));
+    match passes::run(&job, &mut worker, &|_| ()) {
         Outcome::Passed(_) => "passed".to_owned(),
         Outcome::Skipped(reason) => format!("skipped: {reason}"),
         Outcome::Failed(failure) => format!("{}: {}", failure.kind.name(), failure.message),

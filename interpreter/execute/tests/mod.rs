@@ -1,4 +1,3 @@
-mod comparator;
 mod faults;
 mod faulty;
 mod files;

@@ -1,5 +1,7 @@
 //! What a plan becomes on each device, and which errors are found with none.
 
+use gpuspec_backends::Runtime::{Cubecl, Driver};
+
 use crate::plan::Planned;
 use crate::sample::Sample;
 use crate::validate::LikelyErrors;
@@ -57,7 +59,6 @@ fn a_skip_says_why() {
         (undecided, "do s", "cpu", "`device.wave_size` is not known"),
         (undecided, "launch u grid=1 block=1", "cpu", "`device.wave_size` is not known"),
         ("", "compute x \"u32(bf16(i))\"", "wgpu", "cannot compute in bf16"),
-        ("", "compute x i", "gfx900", "formulas and built-in kernels cannot run"),
         ("", "buffer y u8 \"3 GiB\"", "wgpu", "`y` needs 3.0 GiB, and the device's largest buffer"),
         ("", "repeat 3 { buffer y u8 \"30 GiB\"; }", "sm_90", "and the device has 64.0 GiB"),
         ("", "compute x i block=\"64, 32\"", "sm_90", "2048 threads in a block"),
@@ -70,6 +71,44 @@ fn a_skip_says_why() {
         let sample = Sample::new(&format!("{top}\ncheck c {{\nbuffer x u32 4 fill=0\n{steps}\nexpect x 0\n}}"));
         assert!(matches!(sample.plan(target), Planned::Skip(why) if why.contains(reason)), "{reason}");
     }
+}
+
+#[test]
+fn a_check_runs_on_cubecls_runtime_only_where_that_is_needed_and_can_serve() {
+    let sample = |steps: &str| Sample::check(&format!("buffer x u32 4 fill=0\n{steps}\nexpect x 0"));
+    for (steps, target, runtime) in [
+        ("compute x 0", "gfx942", Some(Cubecl)),
+        ("launch iota x", "sm_90", Some(Cubecl)),
+        ("bench { compute x 0; }", "sm_90", Some(Cubecl)),
+        ("compute x 0; buffer y u8 1 guard=4096", "sm_90", Some(Cubecl)),
+        ("memset x 0", "gfx942", Some(Driver)),
+        ("buffer m f32 1 1 fill=1; buffer o f32 1 1; launch blas_matmul m m o", "sm_90", Some(Driver)),
+        ("compute x 0; buffer y u8 1 memory=device", "wgpu", None),
+        ("compute x 0; buffer y u8 1; free y", "cpu", None),
+    ] {
+        assert_eq!(sample(steps).prepared(target).plan.runtime, runtime, "{steps} on {target}");
+    }
+    for (steps, target, obstacle) in [
+        ("compute x 0", "gfx950", "gfx950"),
+        ("compute x 0; buffer y u8 1 memory=device", "sm_90", "`memory=device`"),
+        ("compute x 0; buffer y u8 1 guard=0", "sm_90", "`guard=0`"),
+        ("compute x 0; buffer y u8 1; free y", "sm_90", "`free`"),
+        ("stream s; compute x 0 stream=s", "sm_90", "on a stream"),
+    ] {
+        let mut sample = sample(steps);
+        assert_eq!(sample.prepared(target).plan.runtime, Some(Driver), "{steps} on {target}");
+        sample.settings.runtime = Some(Cubecl);
+        assert!(matches!(sample.plan(target), Planned::Skip(why) if why.contains(obstacle)), "{steps} on {target}");
+    }
+    let mut formula = sample("compute x 0");
+    formula.settings.runtime = Some(Driver);
+    assert_eq!(formula.prepared("sm_90").plan.runtime, Some(Driver));
+}
+
+#[test]
+fn a_freed_buffer_no_longer_counts_against_the_devices_memory() {
+    let sample = Sample::check("repeat 3 { buffer y u8 \"30 GiB\" guard=0; memset y 0; expect y 0; free y; }");
+    assert_eq!(sample.prepared("sm_90").plan.bytes(), 30 << 30);
 }
 
 #[test]

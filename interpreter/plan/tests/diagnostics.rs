@@ -116,6 +116,17 @@ expect x 1 outliers=6
 expect x 1 sample=1
 expect x 1 abs=1 on=device
 expect x x on=device
+buffer y u8 1 memory=devcie
+buffer y u8 1 guard=-1
+buffer y u8 1 guard="1 GiB"
+free "x[0..2]"
+free 3
+free n; memset n 0
+free n; free n
+free n; write "x[0..4]" "got(n)"
+let part "n[0..2]"; free n; memset part 0
+repeat 2 { free n; }
+bench { memset x 0; free n; }
 "#;
 
 const LAUNCHES: &str = r#"

@@ -80,6 +80,7 @@ fn detail(result: &TrialResult) -> Value {
         "repeat": result.repeat.as_ref().filter(|_| result.status != Status::Passed && result.status.ran()),
         "benches": benches,
         "cached": result.cached_kernels.join(", "),
+        "runtime": result.runtime,
         "hostOnly": result.host_only,
     });
     let fields = detail.as_object_mut().expect("it was just made as an object");

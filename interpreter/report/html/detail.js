@@ -26,6 +26,7 @@ function showDetail(row, column) {
       el("p", { class: "quiet" }, present(facts).join(" · "))),
     cell.message && el("p", { class: "message" }, cell.message),
     NOTES[cell.status] && el("p", {}, NOTES[cell.status]),
+    cell.runtime && titled("Runtime", el("p", {}, cell.runtime)),
     cell.hostOnly && el("p", {}, "This check uses no device."),
     cell.expected && titled("Expected to fail", el("p", {}, cell.expected)),
     was && titled("In the baseline", el("p", {}, was)),

@@ -13,7 +13,8 @@ const MOST_PRINTED_LINES: usize = 40;
 pub(crate) fn failure(result: &TrialResult, device: &DeviceRecord, color: bool) -> String {
     let word = paint(word(result.status), style_of(result.status), color);
     let name = paint(&escape_controls(&result.name), BOLD, color);
-    let mut lines = vec![format!("{word} {name}  ({})", escape_controls(&device.title())), details(result, color)];
+    let title = format!("{word} {name}  ({}{})", escape_controls(&device.title()), runtime(result));
+    let mut lines = vec![title, details(result, color)];
     if !result.output.trim().is_empty() {
         let speaker = if result.kind == Some(Kind::Compile) { "compiler" } else { "device" };
         lines.push(format!("  the {speaker} printed:"));
@@ -32,12 +33,18 @@ pub(crate) fn line(result: &TrialResult, device: &DeviceRecord, color: bool) -> 
     let time = if result.status.ran() { format!(", {}", units::time(result.seconds)) } else { String::new() };
     let notes: Vec<String> = reason(result).into_iter().chain(result.benches.iter().map(units::bench)).collect();
     let line = format!(
-        "{word} {}  ({}{time})  {}",
+        "{word} {}  ({}{}{time})  {}",
         escape_controls(&result.name),
         escape_controls(&device.id),
+        runtime(result),
         notes.join("; ")
     );
     line.trim_end().to_owned()
+}
+
+/// What follows the device's name, where the device offers a choice of runtime.
+fn runtime(result: &TrialResult) -> String {
+    result.runtime.as_ref().map(|runtime| format!(", {} runtime", escape_controls(runtime))).unwrap_or_default()
 }
 
 /// The results by name, without times, rates, devices or what they printed: the same on every machine of one kind.

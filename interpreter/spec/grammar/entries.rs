@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::rule::{ARGUMENT, BLOCK, Rule, Value};
 use super::walk::name_span;
 use crate::spec::words::{brief, unit_like};
-use crate::spec::{Entry, Literal, Node, Problem, Property, Span, is_name};
+use crate::spec::{Entry, Keyword, Literal, Node, Problem, Property, Span, is_name};
 
 pub(super) fn check(node: &Node, rule: &Rule, problems: &mut Vec<Problem>) {
     // After one of these slips the entries are not what was meant, so more errors would only mislead.
@@ -175,7 +175,7 @@ fn combinations(node: &Node, rule: &Rule, complete: bool, problems: &mut Vec<Pro
         let problem = Problem::at(&node.span, format!("`{}` needs {what}", node.name));
         problems.push(problem.help(format!("give {}", ways.join(", or "))));
     }
-    if rule.names == ["define"] && node.props.is_empty() {
+    if rule.keywords == [Keyword::Define] && node.props.is_empty() {
         problems.push(Problem::at(&node.span, "`define` defines nothing").help(format!("the form is `{}`", rule.form)));
     }
     let needs = [("message", &["fails"][..], "`fails=`"), ("at-least", &["bytes", "flops"], "`bytes=` or `flops=`")];

@@ -1,5 +1,7 @@
 //! The terms in which the grammar is written.
 
+use crate::spec::Keyword;
+
 /// What a node stands in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Place {
@@ -61,7 +63,7 @@ pub(super) enum Block {
 pub(super) type Properties = &'static [(&'static str, Value)];
 
 pub(super) struct Rule {
-    pub names: &'static [&'static str],
+    pub keywords: &'static [Keyword],
     pub places: &'static [Place],
     /// How it is written, for hints.
     pub form: &'static str,

@@ -3,6 +3,7 @@
 use super::rule::Place::{self, Cases, Check, Data, File, Kernel, Launch, Steps, Target};
 use super::rule::Value::{Argument, Expression, Label, Name, OneOf, Options, Path, Source, Text};
 use super::rule::{ARGUMENT, BLOCK, Block, Properties, Rule};
+use crate::spec::Keyword;
 
 const MANY: usize = usize::MAX;
 
@@ -27,6 +28,7 @@ const FAILS: Properties =
     &[("fails", OneOf(&["compile", "allocation", "launch", "fault", "timeout"])), ("message", Text)];
 const UNOBSERVED: Properties = &[("unobserved", Text)];
 const STREAM: Properties = &[("stream", Name)];
+const MEMORY: Properties = &[("memory", Expression), ("guard", Expression)];
 const FILE: Properties = &[("file", Path)];
 const REASON: Properties = &[("reason", Text)];
 const GEOMETRY: Properties = &[("grid", Expression), ("block", Expression)];
@@ -52,7 +54,7 @@ const COMPARISON: Properties = &[
 ];
 
 const PLAIN: Rule = Rule {
-    names: &[],
+    keywords: &[],
     places: STEP,
     form: "",
     required: &[],
@@ -73,63 +75,66 @@ pub(super) const FACT: Rule =
 
 #[rustfmt::skip]
 pub(super) const RULES: &[Rule] = &[
-    Rule { names: &["check"], places: &[File], form: "check \"NAME\" { … }",
+    Rule { keywords: &[Keyword::Check], places: &[File], form: "check \"NAME\" { … }",
         required: &[("a name", Label)], block: Block::Required(Check), ..PLAIN },
-    Rule { names: &["kernel"], places: &[File], form: "kernel NAME { … }",
+    Rule { keywords: &[Keyword::Kernel], places: &[File], form: "kernel NAME { … }",
         required: &[("a name", Label)], block: Block::Required(Kernel), ..PLAIN },
-    Rule { names: &["steps"], places: &[File], form: "steps NAME { … }",
+    Rule { keywords: &[Keyword::Steps], places: &[File], form: "steps NAME { … }",
         required: &[("a name", Label)], block: Block::Required(Steps), ..PLAIN },
-    Rule { names: &["target"], places: &[File], form: "target NAME like=OTHER { … }",
+    Rule { keywords: &[Keyword::Target], places: &[File], form: "target NAME like=OTHER { … }",
         required: &[("a name", Name)], properties: &[&[("like", Label)]], block: Block::Optional(Target), ..PLAIN },
-    Rule { names: &["include"], places: &[File], form: "include \"PATH\"", required: &[("a path", Path)], ..PLAIN },
+    Rule { keywords: &[Keyword::Include], places: &[File], form: "include \"PATH\"",
+        required: &[("a path", Path)], ..PLAIN },
 
-    Rule { names: &["let"], places: SETTING, form: "let NAME VALUE",
+    Rule { keywords: &[Keyword::Let], places: SETTING, form: "let NAME VALUE",
         required: &[("a name", Name), ("a value", Expression)], ..PLAIN },
-    Rule { names: &["tags"], places: SETTING, form: "tags TAG …",
+    Rule { keywords: &[Keyword::Tags], places: SETTING, form: "tags TAG …",
         required: &[("a tag", Label)], more: (Label, MANY), ..PLAIN },
-    Rule { names: &["timeout"], places: SETTING, form: "timeout SECONDS",
+    Rule { keywords: &[Keyword::Timeout], places: SETTING, form: "timeout SECONDS",
         required: &[("a number of seconds", Expression)], ..PLAIN },
-    Rule { names: &["xfail"], places: SETTING, form: "xfail \"CONDITION\" reason=\"…\"",
+    Rule { keywords: &[Keyword::Xfail], places: SETTING, form: "xfail \"CONDITION\" reason=\"…\"",
         more: (Expression, 1), properties: &[REASON, &[("kind", OneOf(KINDS))]], ..PLAIN },
-    Rule { names: &["if"], places: BRANCH, form: "if \"CONDITION\" { … }",
+    Rule { keywords: &[Keyword::If], places: BRANCH, form: "if \"CONDITION\" { … }",
         required: &[("a condition", Expression)], properties: &[REASON], block: Block::Branch, ..PLAIN },
-    Rule { names: &["else-if"], places: BRANCH, form: "else-if \"CONDITION\" { … }",
+    Rule { keywords: &[Keyword::ElseIf], places: BRANCH, form: "else-if \"CONDITION\" { … }",
         required: &[("a condition", Expression)], properties: &[REASON], block: Block::Branch, ..PLAIN },
-    Rule { names: &["else"], places: BRANCH, form: "else { … }", block: Block::Branch, ..PLAIN },
+    Rule { keywords: &[Keyword::Else], places: BRANCH, form: "else { … }", block: Block::Branch, ..PLAIN },
 
-    Rule { names: &["each"], places: &[Check], form: "each NAME VALUE …",
+    Rule { keywords: &[Keyword::Each], places: &[Check], form: "each NAME VALUE …",
         required: &[("a name", Name), ("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
-    Rule { names: &["cases"], places: &[Check], form: "cases { ROW name=value …; … }",
+    Rule { keywords: &[Keyword::Cases], places: &[Check], form: "cases { ROW name=value …; … }",
         block: Block::Required(Cases), ..PLAIN },
 
-    Rule { names: &["buffer"], form: "buffer NAME TYPE DIMENSION … fill=\"FORMULA\"",
+    Rule { keywords: &[Keyword::Buffer], form: "buffer NAME TYPE DIMENSION … fill=\"FORMULA\"",
         required: &[("a name", Name), ("a type", Expression)], more: (Expression, MANY),
-        properties: &[&[("bytes", Expression), ("fill", Expression)], FILE, FAILS, UNOBSERVED],
+        properties: &[&[("bytes", Expression), ("fill", Expression)], FILE, MEMORY, FAILS, UNOBSERVED],
         block: Block::Optional(Data), exclusive: &[&[ARGUMENT, "bytes"], &["fill", "file", BLOCK]],
         needs: Some(("a size", &[ARGUMENT, "bytes", "file", BLOCK])), ..PLAIN },
-    Rule { names: &["write"], form: "write BUFFER \"FORMULA\"",
+    Rule { keywords: &[Keyword::Free], form: "free BUFFER", required: &[("a buffer", Expression)], ..PLAIN },
+    Rule { keywords: &[Keyword::Write], form: "write BUFFER \"FORMULA\"",
         required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[FILE, STREAM, FAILS, UNOBSERVED],
         block: Block::Optional(Data), exclusive: &[&[ARGUMENT, "file", BLOCK]],
         needs: Some(("data", &[ARGUMENT, "file", BLOCK])), ..PLAIN },
-    Rule { names: &["memset"], form: "memset BUFFER BYTE",
+    Rule { keywords: &[Keyword::Memset], form: "memset BUFFER BYTE",
         required: &[("a buffer", Expression), ("a byte", Expression)], properties: &[STREAM, FAILS, UNOBSERVED], ..PLAIN },
-    Rule { names: &["copy"], form: "copy FROM TO",
+    Rule { keywords: &[Keyword::Copy], form: "copy FROM TO",
         required: &[("a source", Expression), ("a destination", Expression)],
         properties: &[STREAM, FAILS, UNOBSERVED], ..PLAIN },
-    Rule { names: &["poison"], form: "poison BUFFER", required: &[("a buffer", Expression)], ..PLAIN },
-    Rule { names: &["compute"], form: "compute BUFFER \"FORMULA\"",
+    Rule { keywords: &[Keyword::Poison], form: "poison BUFFER", required: &[("a buffer", Expression)], ..PLAIN },
+    Rule { keywords: &[Keyword::Compute], form: "compute BUFFER \"FORMULA\"",
         required: &[("a buffer", Expression), ("a formula", Expression)],
-        properties: &[GEOMETRY, FAILS, UNOBSERVED], ..PLAIN },
-    Rule { names: &["launch"], form: "launch KERNEL ARGUMENT … grid=BLOCKS block=THREADS",
+        properties: &[GEOMETRY, STREAM, FAILS, UNOBSERVED], ..PLAIN },
+    Rule { keywords: &[Keyword::Launch], form: "launch KERNEL ARGUMENT … grid=BLOCKS block=THREADS",
         required: &[("a kernel", Label)], more: (Argument, MANY),
         properties: &[GEOMETRY, &[("shared", Expression)], STREAM, BUILT_IN_SETTINGS, FAILS, UNOBSERVED],
         block: Block::Optional(Launch), ..PLAIN },
-    Rule { names: &["stream"], form: "stream NAME", required: &[("a name", Name)], ..PLAIN },
-    Rule { names: &["sync"], form: "sync STREAM", more: (Name, 1), properties: &[FAILS], ..PLAIN },
-    Rule { names: &["repeat"], form: "repeat COUNT as=NAME { … }",
+    Rule { keywords: &[Keyword::Stream], form: "stream NAME", required: &[("a name", Name)], ..PLAIN },
+    Rule { keywords: &[Keyword::Sync], form: "sync STREAM", more: (Name, 1), properties: &[FAILS], ..PLAIN },
+    Rule { keywords: &[Keyword::Repeat], form: "repeat COUNT as=NAME { … }",
         required: &[("a count", Expression)], properties: &[&[("as", Name)]], block: Block::Required(Steps), ..PLAIN },
-    Rule { names: &["do"], form: "do STEPS name=value …", required: &[("the name of a `steps`", Label)], binds: true, ..PLAIN },
-    Rule { names: &["expect"], form: "expect BUFFER \"FORMULA\"",
+    Rule { keywords: &[Keyword::Do], form: "do STEPS name=value …",
+        required: &[("the name of a `steps`", Label)], binds: true, ..PLAIN },
+    Rule { keywords: &[Keyword::Expect], form: "expect BUFFER \"FORMULA\"",
         required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[FILE, COMPARISON, UNOBSERVED],
         block: Block::Optional(Data),
         exclusive: &[
@@ -137,21 +142,23 @@ pub(super) const RULES: &[Rule] = &[
             &["that", "bitwise", "ulp"], &["that", "signed-zero"],
         ],
         needs: Some(("something to expect", &[ARGUMENT, "file", "that", BLOCK])), ..PLAIN },
-    Rule { names: &["assert"], form: "assert \"CONDITION\"", required: &[("a condition", Expression)], ..PLAIN },
-    Rule { names: &["skip"], form: "skip \"REASON\"", required: &[("a reason", Text)], ..PLAIN },
-    Rule { names: &["bench"], form: "bench bytes=N { … }",
+    Rule { keywords: &[Keyword::Assert], form: "assert \"CONDITION\"",
+        required: &[("a condition", Expression)], ..PLAIN },
+    Rule { keywords: &[Keyword::Skip], form: "skip \"REASON\"", required: &[("a reason", Text)], ..PLAIN },
+    Rule { keywords: &[Keyword::Bench], form: "bench bytes=N { … }",
         properties: &[&[("bytes", Expression), ("flops", Expression), ("at-least", Expression)]],
         block: Block::Required(Steps), ..PLAIN },
 
-    Rule { names: &["values"], places: &[Data], form: "values VALUE …",
+    Rule { keywords: &[Keyword::Values], places: &[Data], form: "values VALUE …",
         required: &[("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
-    Rule { names: &["bits"], places: &[Data], form: "bits PATTERN …",
+    Rule { keywords: &[Keyword::Bits], places: &[Data], form: "bits PATTERN …",
         required: &[("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
 
-    Rule { names: &["cpp", "cuda", "hip", "wgsl"], places: &[Kernel], form: "cpp #\"SOURCE\"# entry=NAME",
+    Rule { keywords: &[Keyword::Cpp, Keyword::Cuda, Keyword::Hip, Keyword::Wgsl], places: &[Kernel],
+        form: "cpp #\"SOURCE\"# entry=NAME",
         more: (Source, 1), properties: &[FILE, &[("entry", Label), ("options", Options)]],
         exclusive: &[&[ARGUMENT, "file"]], needs: Some(("source", &[ARGUMENT, "file"])), ..PLAIN },
-    Rule { names: &["define"], places: &[Launch], form: "define NAME=VALUE …", binds: true, ..PLAIN },
-    Rule { names: &["options"], places: &[Launch], form: "options \"OPTIONS\"",
+    Rule { keywords: &[Keyword::Define], places: &[Launch], form: "define NAME=VALUE …", binds: true, ..PLAIN },
+    Rule { keywords: &[Keyword::Options], places: &[Launch], form: "options \"OPTIONS\"",
         required: &[("the compiler's options", Options)], ..PLAIN },
 ];

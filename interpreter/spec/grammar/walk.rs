@@ -29,7 +29,8 @@ fn block(nodes: &[Node], place: Place, problems: &mut Vec<Problem>) {
         let rule = match place {
             Place::Cases => &ROW,
             Place::Target => &FACT,
-            _ => match RULES.iter().find(|rule| rule.names.contains(&node.name.as_str())) {
+            _ => match RULES.iter().find(|rule| node.keyword().is_some_and(|keyword| rule.keywords.contains(&keyword)))
+            {
                 Some(rule) => rule,
                 None => {
                     problems.push(unknown(node, place));
@@ -106,7 +107,8 @@ fn out_of_order(node: &Node, before: &[Node], place: Place) -> Option<Problem> {
 }
 
 fn names_at(place: Place) -> impl Iterator<Item = &'static str> {
-    RULES.iter().filter(move |rule| rule.places.contains(&place)).flat_map(|rule| rule.names).copied()
+    let rules = RULES.iter().filter(move |rule| rule.places.contains(&place));
+    rules.flat_map(|rule| rule.keywords).map(|keyword| keyword.name())
 }
 
 fn unknown(node: &Node, place: Place) -> Problem {
@@ -120,6 +122,7 @@ fn unknown(node: &Node, place: Place) -> Problem {
         "const" | "var" | "set" => "let",
         "alloc" | "malloc" | "tensor" | "array" => "buffer",
         "memcpy" => "copy",
+        "dealloc" | "release" => "free",
         other => other,
     };
     let known = names_at(place).collect::<Vec<_>>().join(", ");

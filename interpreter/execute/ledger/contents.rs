@@ -11,7 +11,7 @@ use crate::expr::{self, Column, Elements, EvalError, Evaluator, Input, Layout, P
 type Evaluated<T> = Result<T, EvalError>;
 
 /// Elements that are at hand as bytes, from the position `start` on.
-pub(super) struct Stored<Bytes> {
+pub(crate) struct Stored<Bytes> {
     pub elem: Elem,
     pub start: u64,
     pub bytes: Bytes,
@@ -55,7 +55,7 @@ impl Elements for Repeated {
 }
 
 /// Elements that the host does not know, with the error that reading one is.
-pub(super) struct Absent(pub Elem, pub EvalError);
+pub(crate) struct Absent(pub Elem, pub EvalError);
 
 impl Elements for Absent {
     fn elem(&self) -> Elem {
@@ -77,7 +77,7 @@ pub(super) struct Recipe {
     pub is_exact: bool,
 }
 
-pub(super) fn borrowed(inputs: &[(Input, Arc<dyn Elements>)]) -> Vec<(Input, &dyn Elements)> {
+pub(crate) fn borrowed(inputs: &[(Input, Arc<dyn Elements>)]) -> Vec<(Input, &dyn Elements)> {
     inputs.iter().map(|(input, elements)| (*input, &**elements)).collect()
 }
 
@@ -153,9 +153,9 @@ impl Elements for Reinterpreted {
     }
 }
 
-/// Elements with what it takes to compute one.
+/// Where a run of elements comes from, and what it takes to compute one.
 #[derive(Clone)]
-pub(super) struct Source {
+pub(crate) struct Origin {
     pub elements: Arc<dyn Elements>,
     /// Nodes evaluated for each element: 0 for what is at hand.
     pub cost: u64,
@@ -163,26 +163,26 @@ pub(super) struct Source {
     pub shift: i64,
 }
 
-impl Source {
-    pub fn new(elements: impl Elements + 'static, cost: u64) -> Source {
-        Source { elements: Arc::new(elements), cost, shift: 0 }
+impl Origin {
+    pub fn new(elements: impl Elements + 'static, cost: u64) -> Origin {
+        Origin { elements: Arc::new(elements), cost, shift: 0 }
     }
 }
 
-/// A buffer as runs of elements, each from a source of its own.
+/// A buffer as runs of elements, each with an origin of its own.
 #[derive(Clone)]
-pub(super) struct Contents {
+pub(crate) struct Contents {
     elem: Elem,
     /// By their first position, with their ends. They leave no gaps.
-    runs: BTreeMap<u64, (u64, Source)>,
+    runs: BTreeMap<u64, (u64, Origin)>,
 }
 
 impl Contents {
-    pub fn new(elements: u64, source: Source) -> Contents {
+    pub fn new(elements: u64, source: Origin) -> Contents {
         Contents { elem: source.elements.elem(), runs: BTreeMap::from([(0, (elements, source))]) }
     }
 
-    pub fn set(&mut self, range: Range<u64>, source: Source) {
+    pub fn set(&mut self, range: Range<u64>, source: Origin) {
         for cut in [range.start, range.end] {
             if let Some((_, (end, source))) = self.runs.range_mut(..cut).next_back().filter(|(_, (end, _))| *end > cut)
             {
@@ -197,7 +197,7 @@ impl Contents {
     }
 
     /// The runs that lie in the range, trimmed to it.
-    pub fn runs(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, &Source)> {
+    pub fn runs(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, &Origin)> {
         let (first, _) = self.run_at(range.start);
         self.runs
             .range(first.start..range.end)
@@ -208,7 +208,7 @@ impl Contents {
         self.runs.values().map(|(_, source)| source.cost).max().unwrap_or(0)
     }
 
-    fn run_at(&self, position: u64) -> (Range<u64>, &Source) {
+    fn run_at(&self, position: u64) -> (Range<u64>, &Origin) {
         let (&start, (end, source)) = self.runs.range(..=position).next_back().expect("a run starts at 0");
         (start..*end, source)
     }

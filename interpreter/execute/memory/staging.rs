@@ -5,10 +5,10 @@ use std::sync::mpsc;
 
 use gpuspec_backends::HostBuffer;
 
-use super::clock::Timed;
-use super::protocol::StepResult;
+use crate::execute::clock::Timed;
+use crate::execute::protocol::StepResult;
 
-pub(super) const STAGING_BYTES: usize = 128 << 20;
+pub(crate) const STAGING_BYTES: usize = 128 << 20;
 /// Below this size, pinning memory would cost more than it saves.
 const WORTH_PINNING: usize = 8 << 20;
 
@@ -45,9 +45,9 @@ pub(super) fn overlap<H: Send, D>(host: impl FnOnce() -> H + Send, device: impl 
     (from_host.expect("the scope waits for it"), from_device)
 }
 
-/// Fetches each item into a free slot on this thread, and has the other cores work on it. No core waits for another,
-/// as all would at the end of each of two large chunks. The results are in the items' order.
-pub(super) fn pipeline<Item: Send, T: Send>(
+/// Fetches each item into a free slot on this thread, and has the other cores work on it. With many small slots, no core
+/// has to wait for the slowest one. The results are in the items' order.
+pub(crate) fn pipeline<Item: Send, T: Send>(
     items: impl Iterator<Item = Item>,
     mut free: Vec<&mut [u8]>,
     mut fetch: impl FnMut(&Item, &mut [u8]) -> StepResult,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::compare::{Bounds, Comparator, Wanted};
-use super::contents::Stored;
 use super::explain;
-use super::poison::Lookout;
+use crate::execute::ledger::Stored;
+use crate::execute::poison::PoisonScanner;
 use crate::expr::{
     self, Column, Elements, EvalError, Evaluator, Input, Layout, Number, Positions, Tree, View, in_lane,
 };
@@ -63,7 +63,7 @@ impl Tally {
     }
 }
 
-pub(super) struct Judge<'a> {
+pub(super) struct BatchJudge<'a> {
     pub layouts: &'a [Layout],
     pub layout: &'a Layout,
     pub expectation: &'a Expectation,
@@ -72,11 +72,11 @@ pub(super) struct Judge<'a> {
     pub shown: Vec<Input>,
     /// With no cells yet.
     pub map: ErrorMap,
-    lookout: Lookout,
+    scanner: PoisonScanner,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(layouts: &'a [Layout], expectation: &'a Expectation, lookout: Lookout) -> Judge<'a> {
+impl<'a> BatchJudge<'a> {
+    pub fn new(layouts: &'a [Layout], expectation: &'a Expectation, scanner: PoisonScanner) -> BatchJudge<'a> {
         let layout = &layouts[expectation.part.buffer];
         let comparator = match &expectation.rule {
             Rule::Equals(_, tolerance) => Comparator::new(layout.elem, tolerance.bitwise, tolerance.signed_zero),
@@ -94,7 +94,7 @@ impl<'a> Judge<'a> {
                 shown.push(input);
             }
         }
-        Judge { layouts, layout, expectation, comparator, shown, map: explain::empty_map(layout), lookout }
+        BatchJudge { layouts, layout, expectation, comparator, shown, map: explain::empty_map(layout), scanner }
     }
 
     /// `held` is the buffer under test, as the device holds it.
@@ -109,7 +109,7 @@ impl<'a> Judge<'a> {
             return Ok(Tally { judged: at.lanes() as u64, ..Tally::default() });
         }
         let got = held.bits(at)?;
-        let poisoned = self.lookout.notice(self.layout.elem.size(), at, &got);
+        let poisoned = self.scanner.scan(at, &got);
         let wrong = match &self.expectation.rule {
             Rule::Equals(data, tolerance) => self.unequal(&evaluator, data, tolerance, at, &got)?,
             Rule::Holds(condition) => {
@@ -154,10 +154,8 @@ impl<'a> Judge<'a> {
         };
         let (elem, size) = (self.layout.elem, self.layout.elem.size());
         let bytes = &held.bytes[(run.start - held.start) as usize * size..][..at.lanes() * size];
-        // Unlisted poison that is right in this pass is wrong in the other, where only an allowance could hide it.
         Ok(tolerance.bounds().next().is_none()
-            && (self.expectation.outliers == 0 || !self.lookout.has_unlisted_poison)
-            && self.lookout.is_surely_clear(size, run.start, bytes)
+            && self.scanner.is_surely_clear(run.start, bytes)
             && expr::holds(size, bytes, &evaluator.bits(tree, elem, at)?))
     }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use gpuspec_backends::{Builtin, Elem, Scalar};
 
-use super::batches;
+use super::books::{COSTLY, floats_of};
 use super::contents::Contents;
-use super::ledger::{COSTLY, floats_of};
+use crate::execute::batches;
 use crate::expr::{self, Column, Elements, EvalError, Number, Positions};
 
 pub(super) struct Operand<'a> {

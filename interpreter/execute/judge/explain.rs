@@ -2,10 +2,9 @@
 
 use gpuspec_backends::Elem;
 
-use super::judge::{Judge, Sample, Tally, constant_bound};
+use super::batch::{BatchJudge, Sample, Tally, constant_bound};
 use crate::expr::{self, Layout, Number, Tree};
-use crate::outcome::Failure;
-use crate::outcome::{Element, ErrorMap, Kind, Mismatch};
+use crate::outcome::{Element, ErrorMap, Failure, Kind, Mismatch};
 use crate::plan::model::{Rule, Tolerance};
 
 /// Errors this small are most likely rounding.
@@ -58,7 +57,7 @@ fn tolerance_words(tolerance: &Tolerance) -> String {
     [Some(near).filter(|near| !near.is_empty()), ulp].into_iter().flatten().collect::<Vec<_>>().join(" and ")
 }
 
-impl Judge<'_> {
+impl BatchJudge<'_> {
     pub fn explain(&self, tally: Tally) -> Failure {
         let (expectation, Tally { judged, wrong, poisoned, .. }) = (self.expectation, &tally);
         // One wrong byte in 256 equals its poison by chance; a wider element hardly ever does.

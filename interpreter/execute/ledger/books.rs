@@ -1,30 +1,47 @@
-//! The host's account of every buffer: what the spec gave it, and its reference.
+//! What each kind of step does to the host's account of the buffers.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use gpuspec_backends::{Builtin, Scalar};
+use gpuspec_backends::{Builtin, HostBuffer, Scalar};
 
-use super::contents::{Absent, Contents, Recipe, Reinterpreted, Repeated, Source, Stored, Unrounded};
-use super::{batches, reference};
+use super::contents::{Absent, Contents, Origin, Recipe, Reinterpreted, Repeated, Stored, Unrounded};
+use super::reference;
+use crate::execute::batches;
 use crate::expr::{self, BufferId, Elements, EvalError, Input, Layout, Tree, View};
-use crate::plan::model::{Data, Part};
+use crate::plan::model::{Action, Data, Part};
 
 /// Elements that cost more than this are worked out once and kept, or a chain of recipes would cost ever more.
-pub(super) const COSTLY: u64 = 400;
+pub(crate) const COSTLY: u64 = 400;
 /// Up to this many bytes, keeping elements is cheaper than computing them twice.
-pub(super) const SMALL: u64 = 16 << 20;
+const SMALL: u64 = 16 << 20;
 
-/// What still costs this much, for want of being worked out, is given up: its chain would overflow the stack.
+/// A recipe that costs more than this, and cannot be turned into bytes, is dropped. Evaluating so long a chain of
+/// recipes would overflow the stack.
 const MAX_RECIPE_COST: u64 = 1000;
 /// What reading through a copy's source adds to an element's cost.
 const INDIRECTION: u64 = 50;
 /// A copy of more runs than this becomes one run. Each copy within a buffer could double them.
 const MOST_COPIED_RUNS: usize = 64;
 
-pub(super) type Inputs = Vec<(Input, Arc<dyn Elements>)>;
+pub(crate) type Inputs = Vec<(Input, Arc<dyn Elements>)>;
 
-pub(super) struct Ledger {
+/// Data on its way to the device.
+pub(crate) struct Upload {
+    pub origin: Origin,
+    pub staged: Staged,
+}
+
+/// Whether an upload's bytes lie ready.
+pub(crate) enum Staged {
+    /// They are too many to keep, and are computed chunk by chunk.
+    No,
+    Bytes(Arc<Vec<u8>>),
+    /// In memory that the device reads directly.
+    Pinned(Arc<HostBuffer>),
+}
+
+pub(crate) struct Ledger {
     pub layouts: Arc<[Layout]>,
     given: Vec<Arc<Contents>>,
     references: Vec<Arc<Contents>>,
@@ -38,7 +55,55 @@ impl Ledger {
         Ledger { layouts: layouts.into(), given: empty(View::Given), references: empty(View::Reference) }
     }
 
-    pub fn contents(&self, input: Input) -> &Arc<Contents> {
+    /// Notes what the step does. `uploaded` is its data, if it has any. Without `keeps_references`, no later step
+    /// reads a reference, so none is made for a kernel's output.
+    #[deny(clippy::wildcard_enum_match_arm)]
+    pub fn record(&mut self, action: &Action, uploaded: Option<Origin>, keeps_references: bool) {
+        match action {
+            Action::Allocate { whole: to, .. } | Action::Write { to, .. } => {
+                if let Some(origin) = uploaded {
+                    self.give(to, origin);
+                }
+            }
+            Action::Free(buffer) => self.forget(&Part::whole(*buffer, &self.layouts)),
+            Action::Memset { to, byte, .. } => self.give_byte(to, *byte),
+            Action::Copy { from, to, .. } => self.copy(from, to),
+            Action::Poison(part) => self.forget(part),
+            Action::Compute { .. } | Action::Builtin { .. } if !keeps_references => {}
+            Action::Compute { to, kernel, .. } => self.compute(to, &kernel.reference()),
+            Action::Builtin { kernel, inputs, output, .. } => self.builtin(*kernel, inputs, output),
+            // The host cannot run a source kernel.
+            Action::Launch { .. } => {}
+            Action::Stream | Action::Sync(_) | Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => {}
+        }
+    }
+
+    /// Evaluates what is worth keeping as bytes; the rest stays a recipe. `got` holds what it reads from the device.
+    pub fn prepare_upload(&mut self, to: &Part, data: &Data, got: Inputs) -> Result<Upload, EvalError> {
+        let tree = match data {
+            Data::Listed { bytes, .. } => {
+                return Ok(Upload { origin: self.origin(to, data, got), staged: Staged::Bytes(bytes.clone()) });
+            }
+            Data::Formula(tree) => tree,
+        };
+        self.settle_inputs(tree, false);
+        let origin = self.origin(to, data, got);
+        let elem = origin.elements.elem();
+        if to.elements() * elem.size() as u64 > SMALL && origin.cost <= COSTLY {
+            return Ok(Upload { origin, staged: Staged::No });
+        }
+        let bytes = Arc::new(bytes_of(&origin, to.range.clone())?);
+        let stored = Stored { elem, start: to.range.start, bytes: bytes.clone() };
+        Ok(Upload { origin: Origin::new(stored, 0), staged: Staged::Bytes(bytes) })
+    }
+
+    /// All that the spec has given the buffer so far.
+    pub fn given(&self, buffer: BufferId) -> Origin {
+        let contents = self.given[buffer].clone();
+        Origin { cost: contents.cost(), elements: contents, shift: 0 }
+    }
+
+    fn contents(&self, input: Input) -> &Arc<Contents> {
         &(if input.view == View::Reference { &self.references } else { &self.given })[input.buffer]
     }
 
@@ -61,43 +126,43 @@ impl Ledger {
     }
 
     /// `got` holds what a formula reads from the device.
-    pub fn source(&self, part: &Part, data: &Data, got: Inputs) -> Source {
+    pub fn origin(&self, part: &Part, data: &Data, got: Inputs) -> Origin {
         match data {
             Data::Listed { elem, bytes } => {
-                Source::new(Stored { elem: *elem, start: part.range.start, bytes: bytes.clone() }, 0)
+                Origin::new(Stored { elem: *elem, start: part.range.start, bytes: bytes.clone() }, 0)
             }
             Data::Formula(tree) => self.recipe(part.buffer, tree, got, false),
         }
     }
 
-    fn recipe(&self, buffer: BufferId, tree: &Tree, mut inputs: Inputs, is_exact: bool) -> Source {
+    fn recipe(&self, buffer: BufferId, tree: &Tree, mut inputs: Inputs, is_exact: bool) -> Origin {
         inputs.extend(self.inputs([tree]));
         let output = self.layouts[buffer].clone();
-        Source::new(
+        Origin::new(
             Recipe { tree: tree.clone(), layouts: self.layouts.clone(), output, inputs, is_exact },
             self.cost(tree),
         )
     }
 
-    pub fn give(&mut self, part: &Part, source: Source) {
+    pub fn give(&mut self, part: &Part, source: Origin) {
         for view in [View::Given, View::Reference] {
             self.contents_mut(Input { buffer: part.buffer, view }).set(part.range.clone(), source.clone());
         }
     }
 
-    pub fn give_byte(&mut self, part: &Part, byte: u8) {
+    fn give_byte(&mut self, part: &Part, byte: u8) {
         let elem = self.layouts[part.buffer].elem;
-        self.give(part, Source::new(Repeated(elem, Scalar::new(elem, u64::from_le_bytes([byte; 8])).bits), 0));
+        self.give(part, Origin::new(Repeated(elem, Scalar::new(elem, u64::from_le_bytes([byte; 8])).bits), 0));
     }
 
-    pub fn forget(&mut self, part: &Part) {
+    fn forget(&mut self, part: &Part) {
         for view in [View::Given, View::Reference] {
             let source = absent(&self.layouts[part.buffer], view);
             self.contents_mut(Input { buffer: part.buffer, view }).set(part.range.clone(), source);
         }
     }
 
-    pub fn copy(&mut self, from: &Part, to: &Part) {
+    fn copy(&mut self, from: &Part, to: &Part) {
         let (from_elem, elem) = (self.layouts[from.buffer].elem, self.layouts[to.buffer].elem);
         for view in [View::Given, View::Reference] {
             let input = Input { buffer: from.buffer, view };
@@ -108,32 +173,31 @@ impl Ledger {
             if from_elem == elem && runs.len() <= MOST_COPIED_RUNS {
                 for (run, source) in runs {
                     let moved = run.start.wrapping_add_signed(-shift)..run.end.wrapping_add_signed(-shift);
-                    self.contents_mut(target).set(moved, Source { shift: source.shift + shift, ..source });
+                    self.contents_mut(target).set(moved, Origin { shift: source.shift + shift, ..source });
                 }
                 continue;
             }
             self.settle(input, MAX_RECIPE_COST);
             let (source, cost) = (self.contents(input).clone(), self.contents(input).cost() + INDIRECTION);
             let source = if from_elem == elem {
-                Source { elements: source, cost, shift }
+                Origin { elements: source, cost, shift }
             } else {
                 let shift =
                     (from.range.start * from_elem.size() as u64) as i64 - (to.range.start * elem.size() as u64) as i64;
-                Source::new(Reinterpreted { elem, source, shift }, cost)
+                Origin::new(Reinterpreted { elem, source, shift }, cost)
             };
             self.contents_mut(target).set(to.range.clone(), source);
         }
     }
 
     /// The reference is worked out only where it is read, so `sample=` can afford a large one.
-    pub fn compute(&mut self, to: &Part, formula: &Tree) {
+    fn compute(&mut self, to: &Part, formula: &Tree) {
         self.settle_inputs(formula, true);
         let source = self.recipe(to.buffer, formula, Vec::new(), true);
         self.contents_mut(Input { buffer: to.buffer, view: View::Reference }).set(to.range.clone(), source);
     }
 
-    pub fn builtin(&mut self, kernel: Builtin, parts: &[Part]) {
-        let (output, inputs) = parts.split_last().expect("every built-in kernel has an output");
+    fn builtin(&mut self, kernel: Builtin, inputs: &[Part], output: &Part) {
         let operands: Vec<_> = (inputs.iter())
             .map(|part| reference::Operand {
                 contents: &self.references[part.buffer],
@@ -143,13 +207,14 @@ impl Ledger {
             .collect();
         let elem = self.layouts[output.buffer].elem;
         let source = match reference::of(kernel, elem, &operands) {
-            Ok(elements) => Source { elements, cost: COSTLY + 1, shift: -(output.range.start as i64) },
-            Err(error) => Source::new(Absent(elem, error), 0),
+            Ok(elements) => Origin { elements, cost: COSTLY + 1, shift: -(output.range.start as i64) },
+            Err(error) => Origin::new(Absent(elem, error), 0),
         };
         self.contents_mut(Input { buffer: output.buffer, view: View::Reference }).set(output.range.clone(), source);
     }
 
-    /// Works out the inputs that the tree would otherwise compute over and over. `is_kept` where the tree will be an input itself.
+    /// Turns into bytes the inputs that the tree would otherwise compute over and over. `is_kept` says that the tree will
+    /// itself be kept as a recipe.
     pub fn settle_inputs(&mut self, tree: &Tree, is_kept: bool) {
         for (input, indices) in tree.reads().filter(|(input, _)| input.view != View::Got) {
             let is_one_element = !indices.is_empty() && indices.iter().all(|index| index.constant().is_some());
@@ -165,7 +230,7 @@ impl Ledger {
         let costly = self.contents(input).runs(0..layout.elements()).filter(|(_, source)| source.cost > affordable);
         let settled = costly.filter_map(|(run, source)| match settled(source, run.clone(), input.view) {
             Ok(source) => Some((run, source)),
-            Err(error) if source.cost > MAX_RECIPE_COST => Some((run, Source::new(Absent(layout.elem, error), 0))),
+            Err(error) if source.cost > MAX_RECIPE_COST => Some((run, Origin::new(Absent(layout.elem, error), 0))),
             // It keeps its recipe: the error belongs to whoever reads that element.
             Err(_) => None,
         });
@@ -175,7 +240,7 @@ impl Ledger {
     }
 }
 
-fn absent(layout: &Layout, view: View) -> Source {
+fn absent(layout: &Layout, view: View) -> Origin {
     let name = &layout.name;
     let error = match view {
         View::Reference => EvalError::wrong(
@@ -191,11 +256,11 @@ fn absent(layout: &Layout, view: View) -> Source {
             ),
         ),
     };
-    Source::new(Absent(layout.elem, error), 0)
+    Origin::new(Absent(layout.elem, error), 0)
 }
 
 /// The bytes of a run of a source.
-pub(super) fn bytes_of(source: &Source, run: Range<u64>) -> Result<Vec<u8>, EvalError> {
+fn bytes_of(source: &Origin, run: Range<u64>) -> Result<Vec<u8>, EvalError> {
     let length = (run.end - run.start) * source.elements.elem().size() as u64;
     batches::reserve(length)?;
     let mut bytes = vec![0; length as usize];
@@ -219,14 +284,14 @@ pub(super) fn floats_of(elements: &dyn Elements, run: Range<u64>, is_costly: boo
     Ok(values)
 }
 
-fn settled(source: &Source, run: Range<u64>, view: View) -> Result<Source, EvalError> {
+fn settled(source: &Origin, run: Range<u64>, view: View) -> Result<Origin, EvalError> {
     let (elem, start) = (source.elements.elem(), run.start);
     if view == View::Reference && elem.is_float() {
         let shifted = start.wrapping_add_signed(source.shift)..run.end.wrapping_add_signed(source.shift);
-        return Ok(Source::new(
+        return Ok(Origin::new(
             Unrounded { elem, start, values: floats_of(&*source.elements, shifted, source.cost > COSTLY)? },
             0,
         ));
     }
-    Ok(Source::new(Stored { elem, start, bytes: bytes_of(source, run)? }, 0))
+    Ok(Origin::new(Stored { elem, start, bytes: bytes_of(source, run)? }, 0))
 }

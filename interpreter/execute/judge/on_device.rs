@@ -3,12 +3,11 @@
 use gpuspec_backends::Geometry;
 use roaring::RoaringTreemap;
 
-use super::pass::Pass;
-use super::protocol::StepResult;
-use super::verify::{Chosen, sample};
+use super::Judge;
+use super::expect::{Chosen, sample};
+use crate::execute::protocol::StepResult;
 use crate::expr::{self, DeviceFormula};
-use crate::outcome::Failure;
-use crate::outcome::Kind;
+use crate::outcome::{Failure, Kind};
 use crate::plan::model::{Expectation, Part};
 
 /// Elements that the host judges on each side of an end or a boundary.
@@ -16,25 +15,27 @@ const MARGIN: u64 = 512;
 /// Offsets and indices of 32 bits, signed or not, wrap at multiples of this many bytes.
 const BOUNDARY: u64 = 1 << 31;
 
-impl Pass<'_> {
-    /// Poison that a copy has brought equals its source under both patterns, so only the host can tell it.
-    pub fn can_judge_on_device(&mut self, formula: &DeviceFormula) -> bool {
-        formula.buffers[1..].iter().all(|&buffer| !self.state(buffer).may_hold_poison())
+impl Judge<'_, '_> {
+    /// An output that is a copy of poison equals its input under both patterns. Only the host can tell that it is poison.
+    pub(super) fn can_judge_on_device(&self, formula: &DeviceFormula) -> bool {
+        formula.buffers[1..].iter().all(|&buffer| !self.poison.may_lie_in(buffer))
     }
 
-    pub fn expect_on_device(&mut self, expectation: &Expectation, formula: &DeviceFormula) -> StepResult {
+    pub(super) fn expect_on_device(&mut self, expectation: &Expectation, formula: &DeviceFormula) -> StepResult {
         let (part, range) = (&expectation.part, &expectation.part.range);
         // Their number varies, so that a comparison cannot be right by always giving one count.
         let key = expr::mix(self.plan.key, self.step as u64);
-        let count = 3 + key % 5 + u64::from(self.is_second());
+        let count = 3 + key % 5 + u64::from(self.earlier.is_some());
         let planted = if count < part.elements() { sample(range, count, key) } else { range.clone().collect() };
         self.flip(part, &planted)?;
-        let found =
-            self.with_formula(formula, part, Geometry::default(), |device, compute| device.count_false(compute))?;
+        let found = self
+            .memory
+            .with_formula(formula, part, Geometry::default(), |device, compute| device.count_false(compute))?;
         self.flip(part, &planted)?;
         if found != planted.len() {
-            // The host has the last word: the other zero, another NaN, or a formula that the device rounds, is no fault of the buffer's.
-            self.judge(expectation, &Chosen::All)?;
+            // The device may count a right element as wrong: the other zero, another NaN, or a formula that it rounds
+            // differently. So the host decides.
+            self.expect_on_host(expectation, &Chosen::All)?;
             if found < planted.len() {
                 let message = format!(
                     "the device found {found} of the {} errors that were planted for it, so its comparison cannot be trusted",
@@ -52,19 +53,19 @@ impl Pass<'_> {
             samples.insert_range(edge.saturating_sub(MARGIN).max(range.start)..range.end.min(edge + MARGIN));
         }
         // The device cannot tell a right value from poison that equals it, so the check runs with both patterns.
-        if self.state(part.buffer).may_hold_poison() {
-            self.doubt_whole_step();
+        if self.poison.may_lie_in(part.buffer) {
+            self.poison.repeat_whole_step();
         }
-        self.judge(expectation, &Chosen::Only(samples))
+        self.expect_on_host(expectation, &Chosen::Only(samples))
     }
 
     /// Changes each element, or changes it back.
     fn flip(&mut self, part: &Part, positions: &RoaringTreemap) -> StepResult {
         for position in positions {
             let element = Part { buffer: part.buffer, range: position..position + 1 };
-            let (mut bytes, region) = (self.download(&element)?, self.region(&element));
+            let (mut bytes, region) = (self.memory.download(&element)?, self.memory.region(&element));
             bytes[0] ^= 1;
-            self.rig.device.call(|device| device.write(region, &bytes, None))?;
+            self.memory.call(|device| device.write(region, &bytes, None))?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use crate::execute::compare::{Bounds, Comparator, Wanted};
+use super::compare::{Bounds, Comparator, Wanted};
 use crate::expr::{self, Column, Number};
 
 fn exact(number: Number) -> Option<BigRational> {

@@ -1,0 +1,177 @@
+//! `expect`: which elements to fetch, and fetching them while the other cores judge.
+
+use std::ops::Range;
+
+use gpuspec_backends::{Elem, Region};
+use roaring::RoaringTreemap;
+
+use super::batch::{BatchJudge, Tally};
+use super::{Judge, download_inputs};
+use crate::execute::batches;
+use crate::execute::clock::Timed;
+use crate::execute::ledger::{COSTLY, Inputs, Stored, borrowed};
+use crate::execute::memory::{STAGING_BYTES, pipeline};
+use crate::execute::poison::{PoisonScanner, Scanned};
+use crate::execute::protocol::StepResult;
+use crate::expr::{self, BufferId, Elements, Input, Positions, Tree, View};
+use crate::plan::model::{Expectation, Part};
+
+/// Chosen elements that lie closer than this are fetched together.
+const LONGEST_GAP: u64 = 1 << 14;
+/// Enough that the link runs at full speed, and little enough that every core can have one.
+const CHUNK_BYTES: usize = 4 << 20;
+
+/// The elements of a part that are judged.
+pub(super) enum Chosen {
+    All,
+    Only(RoaringTreemap),
+}
+
+impl Chosen {
+    /// In order, in groups that each lie within `reach` elements.
+    fn groups(&self, range: Range<u64>, reach: u64) -> Box<dyn Iterator<Item = Positions> + '_> {
+        let Chosen::Only(chosen) = self else {
+            return Box::new(
+                range
+                    .clone()
+                    .step_by(reach as usize)
+                    .map(move |start| Positions::Run(start..range.end.min(start + reach))),
+            );
+        };
+        let mut positions = chosen.iter().peekable();
+        Box::new(std::iter::from_fn(move || {
+            let mut group = vec![positions.next()?];
+            while let Some(next) =
+                positions.next_if(|&next| next - group[0] < reach && next - group[group.len() - 1] <= LONGEST_GAP)
+            {
+                group.push(next);
+            }
+            let run = group[0]..group[group.len() - 1] + 1;
+            Some(if run.end - run.start == group.len() as u64 { Positions::Run(run) } else { Positions::List(group) })
+        }))
+    }
+}
+
+/// `count` positions: the first, the last, and one from each equal stretch between them.
+pub(super) fn sample(range: &Range<u64>, count: u64, key: u64) -> RoaringTreemap {
+    let (inner, stretches) = (u128::from(range.end - range.start - 2), count - 2);
+    let bound = |stretch: u64| range.start + 1 + (inner * u128::from(stretch) / u128::from(stretches)) as u64;
+    let between =
+        (0..stretches).map(|stretch| bound(stretch) + expr::mix(key, stretch) % (bound(stretch + 1) - bound(stretch)));
+    between.chain([range.start, range.end - 1]).collect()
+}
+
+/// A buffer that is read only at the position under test, and so can be fetched chunk by chunk.
+struct Chunked {
+    buffer: BufferId,
+    elem: Elem,
+    whole: Region,
+    /// Where its elements start in a slot, which holds one chunk of every such buffer.
+    slot_offset: usize,
+    scanner: PoisonScanner,
+    /// False where expressions read it by index too, and so get a whole copy of it instead.
+    is_input: bool,
+}
+
+impl Chunked {
+    fn share_of_slot(&self, at: &Positions) -> Range<usize> {
+        let bounds = at.bounds();
+        self.slot_offset..self.slot_offset + (bounds.end - bounds.start) as usize * self.elem.size()
+    }
+
+    fn fetch(&self, device: &mut Timed, at: &Positions, slot: &mut [u8]) -> StepResult {
+        let into = &mut slot[self.share_of_slot(at)];
+        let offset = self.whole.offset + at.bounds().start * self.elem.size() as u64;
+        device.call(|device| device.read(Region { offset, bytes: into.len() as u64, ..self.whole }, into))
+    }
+
+    fn fetched<'a>(&self, at: &Positions, slot: &'a [u8]) -> Scanned<Stored<&'a [u8]>> {
+        let held = Stored { elem: self.elem, start: at.bounds().start, bytes: &slot[self.share_of_slot(at)] };
+        Scanned { held, scanner: self.scanner.clone() }
+    }
+}
+
+impl Judge<'_, '_> {
+    pub(super) fn expect(&mut self, expectation: &Expectation) -> StepResult {
+        if let Some(formula) = &expectation.on_device
+            && self.can_judge_on_device(formula)
+        {
+            return self.expect_on_device(expectation, formula);
+        }
+        let Part { buffer, range } = &expectation.part;
+        // A later pass need only judge the elements that looked like poison, if each is judged on its own.
+        let is_element_wise = expectation.outliers == 0 && !reads_by_index(expectation, *buffer);
+        let matched = self.earlier.filter(|_| is_element_wise).and_then(|matches| matches.only_in(*buffer));
+        let chosen = match (matched, expectation.sample) {
+            (Some(elements), _) => Chosen::Only(elements),
+            (None, Some(count)) => Chosen::Only(sample(range, count, expr::mix(self.plan.key, self.step as u64))),
+            (None, None) => Chosen::All,
+        };
+        self.expect_on_host(expectation, &chosen)
+    }
+
+    pub(super) fn expect_on_host(&mut self, expectation: &Expectation, chosen: &Chosen) -> StepResult {
+        let (part, trees) = (&expectation.part, expectation.trees());
+        trees.iter().for_each(|tree| self.ledger.settle_inputs(tree, false));
+        let is_costly = trees.iter().any(|tree| self.ledger.cost(tree) > COSTLY);
+        let (chunked, reach) = self.chunked_buffers(expectation);
+        let chunked_inputs: Vec<BufferId> = chunked.iter().filter(|it| it.is_input).map(|it| it.buffer).collect();
+        let mut whole_inputs: Inputs =
+            download_inputs(self.memory, self.poison, &trees, &chunked_inputs, part.range.clone())?;
+        whole_inputs.extend(self.ledger.inputs(trees.iter().copied()));
+
+        let judge = BatchJudge::new(&self.plan.buffers, expectation, self.poison.scanner(part.buffer));
+        let judge_chunk = |at: &Positions, slot: &[u8]| {
+            let fetched: Vec<_> = chunked.iter().map(|buffer| buffer.fetched(at, slot)).collect();
+            let mut inputs = borrowed(&whole_inputs);
+            for (buffer, elements) in chunked.iter().zip(&fetched).filter(|(buffer, _)| buffer.is_input) {
+                inputs.push((Input { buffer: buffer.buffer, view: View::Got }, elements as &dyn Elements));
+            }
+            Ok(batches::fold(at, is_costly, |batch| judge.batch(batch, &fetched[0].held, &inputs), Tally::join)?)
+        };
+
+        let slot_bytes = reach as usize * chunked.iter().map(|buffer| buffer.elem.size()).sum::<usize>();
+        let slots = part.elements().div_ceil(reach).min((STAGING_BYTES / slot_bytes) as u64) as usize;
+        let (device, room) = self.memory.staging_room(slots * slot_bytes)?;
+        let tallies = pipeline(
+            chosen.groups(part.range.clone(), reach),
+            room.chunks_mut(slot_bytes).collect(),
+            |at, slot| chunked.iter().try_for_each(|buffer| buffer.fetch(device, at, slot)),
+            judge_chunk,
+        )?;
+        let tally = tallies.into_iter().fold(Tally::default(), Tally::join);
+        if tally.wrong > expectation.outliers { Err(judge.explain(tally).into()) } else { Ok(()) }
+    }
+
+    /// The buffers to fetch in chunks, with the one under test first, and the number of elements in a chunk.
+    fn chunked_buffers(&self, expectation: &Expectation) -> (Vec<Chunked>, u64) {
+        let (layouts, part) = (&self.plan.buffers, &expectation.part);
+        let mut buffers = vec![part.buffer];
+        for Input { buffer, view } in expectation.trees().into_iter().flat_map(Tree::inputs) {
+            if view == View::Got
+                && !buffers.contains(&buffer)
+                && !reads_by_index(expectation, buffer)
+                && layouts[buffer].elements() >= part.range.end
+            {
+                buffers.push(buffer);
+            }
+        }
+        let sizes: Vec<usize> = buffers.iter().map(|&buffer| layouts[buffer].elem.size()).collect();
+        let reach = part.elements().min((CHUNK_BYTES / sizes.iter().sum::<usize>()) as u64);
+        let chunked = buffers.into_iter().enumerate().map(|(index, buffer)| Chunked {
+            buffer,
+            elem: layouts[buffer].elem,
+            whole: self.memory.region(&Part::whole(buffer, layouts)),
+            slot_offset: reach as usize * sizes[..index].iter().sum::<usize>(),
+            scanner: self.poison.scanner(buffer),
+            is_input: !reads_by_index(expectation, buffer),
+        });
+        (chunked.collect(), reach)
+    }
+}
+
+/// Whether the expectation reads what the device holds of this buffer anywhere but at the position.
+fn reads_by_index(expectation: &Expectation, buffer: BufferId) -> bool {
+    let mut reads = expectation.trees().into_iter().flat_map(Tree::reads);
+    reads.any(|(input, indices)| input == Input { buffer, view: View::Got } && !indices.is_empty())
+}

@@ -1,0 +1,45 @@
+//! Fetches what expressions read from the device through `got`.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::execute::ledger::{Inputs, Stored};
+use crate::execute::memory::DeviceMemory;
+use crate::execute::poison::{PoisonTracker, Scanned};
+use crate::execute::protocol::StepResult;
+use crate::expr::{BufferId, Elements, Input, Number, Tree, View};
+use crate::plan::model::Part;
+
+/// Downloads as much of each buffer as the trees can read when they are evaluated at the positions `own`.
+/// The buffers in `except` are left out.
+pub(crate) fn download_inputs(
+    memory: &mut DeviceMemory<'_>,
+    poison: &PoisonTracker<'_>,
+    trees: &[&Tree],
+    except: &[BufferId],
+    own: Range<u64>,
+) -> StepResult<Inputs> {
+    let mut parts: Vec<Part> = Vec::new();
+    let reads = trees.iter().flat_map(|tree| tree.reads());
+    for (Input { buffer, .. }, indices) in
+        reads.filter(|(input, _)| input.view == View::Got && !except.contains(&input.buffer))
+    {
+        let elements = memory.layouts[buffer].elements();
+        let range = match indices.iter().map(Tree::constant).collect::<Vec<_>>()[..] {
+            [] => own.start.min(elements - 1)..own.end.min(elements),
+            [Some(Number::Integer(index))] if (0..elements.into()).contains(&index) => index as u64..index as u64 + 1,
+            _ => 0..elements,
+        };
+        match parts.iter_mut().find(|part| part.buffer == buffer) {
+            Some(part) => part.range = part.range.start.min(range.start)..part.range.end.max(range.end),
+            None => parts.push(Part { buffer, range }),
+        }
+    }
+    let snapshot = |part: &Part| {
+        let held =
+            Stored { elem: memory.layouts[part.buffer].elem, start: part.range.start, bytes: memory.download(part)? };
+        let scanned: Arc<dyn Elements> = Arc::new(Scanned { held, scanner: poison.scanner(part.buffer) });
+        Ok((Input { buffer: part.buffer, view: View::Got }, scanned))
+    };
+    parts.iter().map(snapshot).collect()
+}

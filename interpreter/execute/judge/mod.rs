@@ -1,0 +1,52 @@
+//! Compares what the device holds with what an `expect` or an `assert` says.
+
+mod assert;
+mod batch;
+mod compare;
+mod expect;
+mod explain;
+mod inputs;
+mod on_device;
+#[cfg(test)]
+mod tests;
+
+pub(super) use inputs::download_inputs;
+
+use super::ledger::Ledger;
+use super::memory::DeviceMemory;
+use super::poison::{PoisonMatches, PoisonTracker};
+use super::protocol::StepResult;
+use crate::plan::model::{Action, Plan, StepId};
+
+/// The judge of one step.
+pub(super) struct Judge<'a, 'pass> {
+    pub plan: &'a Plan,
+    pub step: StepId,
+    /// What the passes before this one have left open at this step. `None` in the first pass.
+    pub earlier: Option<&'a PoisonMatches>,
+    pub memory: &'a mut DeviceMemory<'pass>,
+    pub ledger: &'a mut Ledger,
+    pub poison: &'a PoisonTracker<'pass>,
+}
+
+impl Judge<'_, '_> {
+    #[deny(clippy::wildcard_enum_match_arm)]
+    pub fn judge(&mut self, action: &Action) -> StepResult {
+        match action {
+            Action::Expect(expectation) => self.expect(expectation),
+            Action::Assert(assertion) => self.assert(assertion),
+            Action::Allocate { .. }
+            | Action::Free(_)
+            | Action::Write { .. }
+            | Action::Memset { .. }
+            | Action::Copy { .. }
+            | Action::Poison(_)
+            | Action::Compute { .. }
+            | Action::Builtin { .. }
+            | Action::Launch { .. }
+            | Action::Stream
+            | Action::Sync(_)
+            | Action::Bench { .. } => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The guard bytes on each side of a buffer.
+
+use std::ops::Range;
+
+use gpuspec_backends::Region;
+
+use super::buffers::{DeviceBuffer, DeviceMemory};
+use crate::execute::protocol::StepResult;
+use crate::expr::BufferId;
+use crate::outcome::{Failure, Kind};
+
+/// Up to this size, one transfer of a buffer with its guard bytes is quicker than one for each side.
+pub(super) const ONE_TRANSFER: u64 = 64 << 10;
+
+impl DeviceMemory<'_> {
+    /// Where the guard bytes before and after the buffer lie in its allocation, if it has any.
+    pub(super) fn guard_ranges(&self, buffer: BufferId) -> Option<[Range<u64>; 2]> {
+        let placement = self.buffer(buffer).placement;
+        let end = placement.offset + self.layouts[buffer].bytes();
+        (placement.offset > 0).then_some([0..placement.offset, end..placement.bytes])
+    }
+
+    pub fn check_all_guard_bytes(&mut self) -> StepResult {
+        for buffer in 0..self.buffers.len() {
+            if self.buffers[buffer].is_some() {
+                self.check_guard_bytes(buffer)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_guard_bytes(&mut self, buffer: BufferId) -> StepResult {
+        let Some([front, mut rear]) = self.guard_ranges(buffer) else { return Ok(()) };
+        let DeviceBuffer { allocation, placement, last_launch, is_word_addressed } = self.buffer(buffer);
+        // WGSL has no access narrower than a word, so the bytes that fill up the last one are the kernel's.
+        if is_word_addressed {
+            rear.start = rear.start.next_multiple_of(4);
+        }
+        let mut read = |range: Range<u64>| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            let region = Region { allocation, offset: range.start, bytes: bytes.len() as u64 };
+            self.call(|device| device.read(region, &mut bytes)).map(|()| bytes)
+        };
+        let (before, after) = if rear.end <= ONE_TRANSFER {
+            let mut whole = read(0..rear.end)?;
+            let after = whole.split_off(rear.start as usize);
+            (whole, after)
+        } else {
+            (read(front.clone())?, read(rear.clone())?)
+        };
+        let layout = &self.layouts[buffer];
+        for (range, found, side) in [(rear, after, "after the end"), (front, before, "before the start")] {
+            let laid = self.patterns.guard_bytes(buffer, &range);
+            if found[..laid.len()] == laid {
+                continue;
+            }
+            let mut changed = (0..laid.len()).filter(|&at| laid[at] != found[at]).map(|at| {
+                (range.start as i64 + at as i64 - placement.offset as i64).div_euclid(layout.elem.size() as i64)
+            });
+            let first = changed.next().expect("the two differ");
+            let reach = match changed.next_back().filter(|&last| last != first) {
+                None => format!("element {first}"),
+                Some(last) => format!("elements {first} to {last}"),
+            };
+            let message = format!(
+                "something wrote {side} of `{}`, which has {} elements: where {reach} would be",
+                layout.name,
+                layout.elements()
+            );
+            let help = Some("look at the kernel's bounds test, and at how its grid is rounded up".to_owned());
+            return Err(Failure { step: Some(last_launch), help, ..Failure::new(Kind::Overrun, message) }.into());
+        }
+        Ok(())
+    }
+}

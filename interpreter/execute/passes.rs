@@ -1,0 +1,58 @@
+//! The passes that one check needs.
+
+use super::batches;
+use super::memory::WorkerState;
+use super::pass::{Pass, Purpose};
+use super::poison::OpenMatches;
+use super::protocol::{Halt, Job, StepResult};
+use crate::outcome::{self, Bench, Failure, Kind, Outcome};
+use crate::plan::model::{Action, Step, StepId};
+
+/// `announce` gets each step as it begins, so that the runner can name the step at which the worker dies.
+pub(super) fn run(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> Outcome {
+    match all_passes(job, worker, announce) {
+        Ok(benches) => Outcome::Passed(benches),
+        Err(Halt::Skipped(reason)) => Outcome::Skipped(reason),
+        Err(Halt::Failed(failure)) => Outcome::Failed(failure),
+    }
+}
+
+fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> StepResult<Vec<Bench>> {
+    let (plan, info) = (&job.plan, worker.device.info());
+    if (info.integrated || !info.hardware) && batches::reserve(plan.bytes()).is_err() {
+        let needed = bytesize::ByteSize(plan.bytes());
+        return Err(Halt::Skipped(format!("its buffers need {needed}, more than the host has free")));
+    }
+    if let Some(runtime) = plan.runtime {
+        worker.device.call(|device| device.use_runtime(runtime))?;
+    }
+    // The last step will kill the worker, so time the benchmarks first.
+    if plan.steps.last().is_some_and(Step::ends_the_check) {
+        time_benches(job, worker, announce)?;
+    }
+    let mut open = OpenMatches::before_first_pass();
+    while open.needs_a_pass() {
+        open = Pass::through(job, worker, announce, Purpose::Judge(&open), Pass::judge_all)?;
+    }
+    time_benches(job, worker, announce)
+}
+
+/// Each `bench` gets a pass of its own, so that expectations see its steps run exactly once.
+fn time_benches(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> StepResult<Vec<Bench>> {
+    let mut benches = Vec::new();
+    for (index, step) in job.plan.steps.iter().enumerate().filter(|_| job.plan.timed) {
+        let Action::Bench { timing, .. } = &step.action else { continue };
+        let bench = Pass::through(job, worker, announce, Purpose::Time, |pass| {
+            job.plan.steps[..=index].iter().try_for_each(|step| pass.run_step(step))?;
+            pass.time(step, timing)
+        })?;
+        let (rate, unit) =
+            bench.flops_per_second.map_or((bench.bytes_per_second, "B/s"), |flops| (Some(flops), "FLOP/s"));
+        benches.push(bench);
+        if let Some((rate, floor)) = rate.zip(timing.at_least).filter(|(rate, floor)| rate < floor) {
+            let message = format!("{} is below the floor of {}", outcome::rate(rate, unit), outcome::rate(floor, unit));
+            return Err(Failure { step: Some(step.id), benches, ..Failure::new(Kind::Slow, message) }.into());
+        }
+    }
+    Ok(benches)
+}

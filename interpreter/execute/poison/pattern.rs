@@ -1,0 +1,97 @@
+//! The bytes of poison, and the guard bytes.
+
+use std::ops::Range;
+
+use gpuspec_backends::Elem;
+
+use crate::expr::{self, BufferId, simd};
+
+/// A pattern repeats after this many bytes, so that a device can fill a large buffer by copying.
+pub(crate) const PERIOD: u64 = 4 << 20;
+
+/// The patterns of one pass.
+#[derive(Clone, Copy)]
+pub(crate) struct Patterns {
+    poison_key: u64,
+    guard_key: u64,
+    /// Every byte of poison differs from the one that the pass before had in its place.
+    uses_inverse_pattern: bool,
+    /// All poison is one byte, repeated. It can then be recognised wherever it has been copied to.
+    pub(super) is_uniform: bool,
+}
+
+impl Patterns {
+    pub(super) fn new(key: u64, uses_inverse_pattern: bool) -> Patterns {
+        Patterns {
+            poison_key: expr::derive(key, "poison"),
+            guard_key: expr::derive(key, if uses_inverse_pattern { "second guard" } else { "guard" }),
+            uses_inverse_pattern,
+            is_uniform: false,
+        }
+    }
+
+    /// A float's poison is large and finite: it shows in any sum that it gets into, and it is never the NaN that a check expects.
+    pub fn poison(self, buffer: BufferId, elem: Elem) -> Pattern {
+        let key = self.poison_key;
+        let flip = if self.uses_inverse_pattern { u64::MAX } else { 0 };
+        // A 1 in each byte that holds the top of a float's exponent.
+        let tops: u64 = match elem.size() {
+            _ if self.is_uniform => EVERY_BYTE,
+            size if elem.is_float() => (size - 1..8).step_by(size).map(|byte| 1 << (8 * byte)).sum(),
+            _ => 0,
+        };
+        let (keep, set) = (!(tops * 0x70), tops * 0x60);
+        if self.is_uniform {
+            return Pattern { key, flip, keep: 0, set: ((((key & 0xff) * EVERY_BYTE) ^ flip) & keep) | set };
+        }
+        Pattern { key: expr::mix(key, buffer as u64), flip, keep, set }
+    }
+
+    /// Each byte lies in 0x90..0xd0, away from the zeros, ones and small numbers that stray writes mostly hold.
+    pub fn guard_bytes(self, buffer: BufferId, range: &Range<u64>) -> Vec<u8> {
+        let key = expr::mix(self.guard_key, buffer as u64);
+        let length = (range.end - range.start) as usize;
+        simd::count(range.start, length, |offset| 0x90 + (expr::mix(key, offset) & 0x3f) as u8)
+    }
+}
+
+const EVERY_BYTE: u64 = u64::from_ne_bytes([1; 8]);
+
+/// One buffer's poison: random words, of which only the bits in `keep` are used, with the bits in `set` added.
+#[derive(Clone, Copy)]
+pub(crate) struct Pattern {
+    key: u64,
+    flip: u64,
+    keep: u64,
+    set: u64,
+}
+
+impl Pattern {
+    #[inline]
+    fn word(self, index: u64) -> u64 {
+        ((expr::mix(self.key, index % (PERIOD / 8)) ^ self.flip) & self.keep) | self.set
+    }
+
+    /// True where no element of `bytes`, which lie at `offset`, can equal the pattern. It looks at a word at a time.
+    pub(super) fn is_surely_absent(self, offset: u64, size: usize, bytes: &[u8]) -> bool {
+        let (words, []) = bytes.as_chunks() else { return false };
+        // The lowest and the highest bit of each element: subtracting borrows through one only where it is zero.
+        let lows = u64::MAX / (u64::MAX >> (64 - 8 * size));
+        let highs = lows << (8 * size - 1);
+        let zero_elements = |place: u64, word: [u8; 8]| {
+            let difference = u64::from_le_bytes(word) ^ self.word((offset / 8).wrapping_add(place));
+            difference.wrapping_sub(lows) & !difference & highs
+        };
+        offset.is_multiple_of(8) && simd::union_by_place(words, zero_elements) == 0
+    }
+
+    /// Its bytes from `offset` on.
+    pub fn bytes(self, offset: u64, length: usize) -> Vec<u8> {
+        let skip = (offset % 8) as usize;
+        let mut bytes = simd::count(offset / 8, (skip + length).div_ceil(8), |index| self.word(index).to_le_bytes())
+            .into_flattened();
+        bytes.truncate(skip + length);
+        bytes.drain(..skip);
+        bytes
+    }
+}

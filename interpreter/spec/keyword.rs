@@ -1,0 +1,37 @@
+//! The names of the language's nodes.
+
+macro_rules! keywords {
+    ($($keyword:ident $name:literal),* $(,)?) => {
+        /// The planner matches on this with no wildcard, so a new node cannot be accepted and then ignored.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub(crate) enum Keyword {
+            $($keyword),*
+        }
+
+        impl Keyword {
+            pub fn named(name: &str) -> Option<Keyword> {
+                match name {
+                    $($name => Some(Keyword::$keyword),)*
+                    _ => None,
+                }
+            }
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Keyword::$keyword => $name),*
+                }
+            }
+        }
+    };
+}
+
+keywords! {
+    Check "check", Kernel "kernel", Steps "steps", Target "target", Include "include",
+    Let "let", Tags "tags", Timeout "timeout", Xfail "xfail", If "if", ElseIf "else-if", Else "else",
+    Each "each", Cases "cases",
+    Buffer "buffer", Free "free", Write "write", Memset "memset", Copy "copy", Poison "poison",
+    Compute "compute", Launch "launch", Stream "stream", Sync "sync",
+    Repeat "repeat", Do "do", Bench "bench", Expect "expect", Assert "assert", Skip "skip",
+    Values "values", Bits "bits",
+    Cpp "cpp", Cuda "cuda", Hip "hip", Wgsl "wgsl", Define "define", Options "options",
+}
