@@ -12,7 +12,7 @@ use crate::run::Advisor;
 
 pub(crate) const ADVISOR: Advisor = Advisor { explain: advice, expected_gpu };
 
-/// No device node is opened, since that can hang.
+/// Evidence about this machine, collected on first use. It leaves out the device nodes, since opening one can hang.
 static HERE: LazyLock<Evidence> = LazyLock::new(|| {
     let (root, environment) = (Root::real(), collect::environment());
     let machine = Machine {
@@ -33,8 +33,8 @@ fn expected_gpu(backend: Backend) -> Option<&'static str> {
 /// The cause and the fix, if `message` holds a known driver error. It loads no driver.
 fn advice(message: &str, device: &DeviceInfo) -> Option<String> {
     let (backend, device) = (device.id.backend, Device::from(device));
-    // Only an error that its words give away is worth a look at the machine. A memory fault has many causes,
-    // and is known only by the firmware that it comes with.
+    // Inspect the machine only if the message alone matches a known error. A memory fault is the exception: it has many
+    // causes, so it can be recognised only from the machine's firmware version.
     let worth_a_look = message.contains("Memory access fault by GPU")
         || advice_from(&Evidence::default(), message, backend, &device).is_some();
     worth_a_look.then(|| advice_from(&HERE, message, backend, &device)).flatten()

@@ -86,7 +86,8 @@ fn examine(args: &Args) -> Result<Exit, (Exit, String)> {
     let mut out: Box<dyn Write> = Box::new(io::stdout());
     match &destination {
         Some((_, Destination::Stdout)) => out = Box::new(io::stderr()),
-        // A wrong path shows at once, and a killed doctor leaves no older evidence to be taken for its own.
+        // Write the file now. A wrong path then fails at once, and if doctor is killed, an older file cannot be
+        // mistaken for this run's evidence.
         Some((_, Destination::File(_))) => save(&evidence)?,
         _ => {}
     }

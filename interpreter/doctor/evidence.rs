@@ -28,7 +28,7 @@ pub(super) struct Evidence {
     /// The value of `--device`.
     pub asked: Option<String>,
     pub machine: Machine,
-    /// The looks at the machine that hung or crashed, and so left a part of `machine` empty.
+    /// The steps of the machine survey that hung or crashed. Each left a part of `machine` empty.
     pub survey: Vec<Step>,
     pub libraries: BTreeMap<String, Library>,
     pub runtimes: Vec<Runtime>,
@@ -71,7 +71,7 @@ pub(super) struct Device {
 
     /// Empty where the device was not tried.
     pub steps: Vec<Step>,
-    /// The same rungs again with `HSA_ENABLE_SDMA=0`, after a hang: the last of them that ran.
+    /// After a hang, the rungs are tried again with `HSA_ENABLE_SDMA=0`. This is the last step of that retry.
     pub without_sdma: Option<Step>,
 }
 
@@ -161,7 +161,8 @@ impl Device {
         self.arch.split(':').next().unwrap_or_default()
     }
 
-    /// A stand-in for a vendor's runtime is judged as the GPU that it claims to be; a software renderer claims none.
+    /// Whether doctor judges this device as a GPU. A stand-in for the CUDA or HIP runtime counts, since it claims to be
+    /// one. A software renderer does not.
     pub fn counts_as_gpu(&self, backend: Backend) -> bool {
         !self.emulated || vendor_of(backend).is_some()
     }
@@ -234,7 +235,7 @@ impl RungOutcome {
     }
 }
 
-/// The vendor whose GPUs alone a backend drives.
+/// The vendor that a backend is tied to, if it drives only one vendor's GPUs.
 pub(crate) fn vendor_of(backend: Backend) -> Option<Vendor> {
     match backend {
         Backend::Cuda => Some(Vendor::Nvidia),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::evidence::{Evidence, FORMAT};
 use super::scrub::Scrubber;
 
-/// Far more than any machine gives, and a bound on what a wrong path such as `/dev/zero` can cost.
+/// The most that is read of a file. Real evidence is far smaller; the limit protects against a path like `/dev/zero`.
 const MOST_BYTES: u64 = 16 << 20;
 
 pub(super) fn to_json(evidence: &Evidence, scrubber: &Scrubber) -> String {
@@ -36,7 +36,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Evidence, String> {
         Some(format) if format != u64::from(FORMAT) => Err(format!(
             "it has format {format}, and this gpuspec reads format {FORMAT}. Use the gpuspec that wrote it"
         )),
-        // From the bytes again, so that an error has its line.
+        // Parse the bytes again instead of converting `json`, so that an error has a line number.
         Some(_) => serde_json::from_slice(bytes).map_err(|error| with_fix(error.to_string())),
     }
 }

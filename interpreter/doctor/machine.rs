@@ -40,7 +40,7 @@ pub(super) struct Hardware {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Gpu {
     pub vendor: Vendor,
-    /// Its PCI address or, where the bus is hidden, the file that gives it away.
+    /// Its PCI address or, where the bus is hidden, the path of the file that shows that it exists.
     pub place: String,
     /// As `10de:2330`.
     #[serde(default)]
@@ -76,10 +76,10 @@ pub(super) struct AmdChip {
 #[serde(default)]
 pub(super) struct Node {
     pub path: String,
-    /// Whose GPU it leads to, where it leads to one vendor's.
+    /// The vendor of the GPU behind this node, if that is known.
     pub vendor: Option<Vendor>,
     pub access: Access,
-    /// The system's words, where it did not open.
+    /// The system's error message, if the node did not open.
     pub error: String,
     /// The permission bits, in octal.
     pub mode: String,

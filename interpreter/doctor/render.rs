@@ -12,7 +12,7 @@ use crate::report::text::counted;
 /// The last lines of what a driver printed are shown; the evidence file has the rest.
 const OUTPUT_LINES: usize = 6;
 
-/// Drivers and evidence files are not trusted with the terminal.
+/// Makes one line of output. Control characters are escaped, since the text may come from a driver or an evidence file.
 pub(super) fn line(text: impl AsRef<str>) -> String {
     let visible = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
     text.as_ref().trim_end().chars().map(visible).chain(["\n".to_owned()]).collect()

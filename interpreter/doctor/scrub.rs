@@ -5,9 +5,11 @@ use serde_json::Value;
 
 use super::collect::{self, Environment};
 
-/// Their values are words of ours, which a user named `wait` must not change.
+/// Keys that are never scrubbed. Their values are gpuspec's own words, such as the rung `wait`, and must survive even
+/// if a user has the same name.
 const FIXED_KEYS: [&str; 7] = ["access", "arch", "asked", "backend", "outcome", "rung", "vendor"];
-/// Names that images and boards come with. They tell nothing of anyone, and the diagnosis reads them in paths and errors.
+/// Default user and host names of images and boards, which are not scrubbed. They identify nobody, and the diagnosis
+/// looks for the same words in paths and errors.
 const COMMON_NAMES: &str =
     "amd cuda debian dev device docker gpu hip intel localhost nvidia render rocm root ubuntu video";
 
@@ -47,7 +49,8 @@ impl Scrubber {
     pub fn scrub(&self, value: &mut Value) {
         match value {
             Value::String(text) => {
-                // Twice, since two names in a row share the character between them.
+                // Apply each pattern twice. A match consumes the separator after it, so one pass misses an adjacent
+                // name.
                 for (pattern, replacement) in self.replacements.iter().flat_map(|each| [each, each]) {
                     *text = pattern.replace_all(text, *replacement).into_owned();
                 }

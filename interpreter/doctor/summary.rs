@@ -1,6 +1,7 @@
 //! The rungs below a runtime's start, as read from the evidence.
 //!
-//! They inform, and decide nothing: a sandbox can hide the bus and the module from a runtime that works.
+//! They are shown for information and never count as failures, because a sandbox can hide the bus and the kernel module
+//! while the runtime still works.
 
 use gpuspec_backends::{Backend, Vendor};
 

@@ -60,7 +60,7 @@ pub(super) fn wrapping(op: Op, a: Vec<i64>, b: Vec<i64>) -> Vec<i64> {
     }
 }
 
-/// Counts bits in 32 of them, or in 64 where the operand's type or value needs that.
+/// Computes `clz` or `popcount`. The operand counts as 32 bits wide, unless its type or its value needs 64.
 pub(super) fn count_bits(op: Op, operand: &Column, is_64_bit: bool) -> Column {
     Column::Small(map(&operand.wide(), |value| {
         let fits_32 = !is_64_bit && (i128::from(i32::MIN)..=i128::from(u32::MAX)).contains(&value);
@@ -78,10 +78,10 @@ fn width(values: &[i64]) -> u32 {
     64 - union(values, |value| (value ^ (value >> 63)) as u64).leading_zeros()
 }
 
-/// `None` where 64 bits might not hold the result, or it might be an error.
+/// The fast path, in i64. Returns `None` if it lacks the operator, or if the result might overflow or be an error.
 fn on_small(op: Op, a: &[i64], b: &[i64]) -> Option<Vec<i64>> {
     let counts_up_to = |limit: i64| union(b, |count| u64::from(count < 0 || count > limit)) == 0;
-    // A quotient of numbers this small truncates rightly in f64, where division has vector instructions.
+    // f64 division has vector instructions, and for operands of up to 52 bits it truncates to the exact quotient.
     let divides_as_floats = || width(a).max(width(b)) <= 52 && union(b, |divisor| u64::from(divisor == 0)) == 0;
     let quotient = |a: i64, b: i64| (a as f64 / b as f64) as i64;
     Some(match op {

@@ -1,11 +1,11 @@
-//! Sine and cosine of a large f32, several times faster than the C library, which reduces any f64.
-//! Two in five f32 values are that large, so this decides how long a sweep over all of them takes.
+//! Sine and cosine of a large f32. This is several times faster than the C library, whose argument reduction must
+//! handle any f64. Two in five f32 values are large, so they dominate the time of a sweep over every f32.
 
 use std::f64::consts::FRAC_PI_2;
 
 /// The first 256 bits of 2/π.
 const TWO_OVER_PI: [u128; 2] = [0xa2f9836e_4e441529_fc2757d1_f534ddc0, 0xdb629599_3c439041_fe5163ab_debbc561];
-/// What the f64 leaves out of π/2.
+/// The difference between π/2 and its nearest f64.
 const REST_OF_HALF_PI: f64 = 6.123233995736766e-17;
 const LARGE: f64 = (1u32 << 27) as f64;
 

@@ -6,10 +6,11 @@ use std::ops::Range;
 use super::simd;
 use super::tree::Number;
 
-/// Lanes in one batch: enough to hide the walk over the tree, and few enough to stay in the cache.
+/// The lanes in one batch: enough to amortise the walk over the tree, and few enough to stay in the CPU's cache.
 pub(crate) const LANES: usize = 2048;
 
-/// One value for each lane, or a single one that stands for all. Integers are exact, and wide only where they must be.
+/// One value for each lane, or a single value that applies to every lane. Integers are exact, and use `Wide` only when
+/// one of them does not fit an i64.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Column {
     Small(Vec<i64>),
@@ -90,7 +91,7 @@ impl Column {
         }
     }
 
-    /// One column after another, each with the number of lanes that it stands for.
+    /// Concatenates columns. Each comes with its number of lanes, because a single value may stand for many.
     pub fn join(pieces: &[(Column, usize)]) -> Column {
         if pieces.iter().any(|(piece, _)| matches!(piece, Column::Float(_))) {
             Column::Float(
@@ -108,7 +109,7 @@ pub(crate) fn in_lane<T: Copy>(values: &[T], lane: usize) -> T {
     values[if values.len() == 1 { 0 } else { lane }]
 }
 
-/// Gives every lane a value of its own.
+/// Repeats a single value for every lane. A column that already has a value for each lane is returned unchanged.
 pub(crate) fn spread<T: Copy>(values: Vec<T>, lanes: usize) -> Vec<T> {
     match values[..] {
         [value] if lanes != 1 => vec![value; lanes],

@@ -14,8 +14,8 @@ pub(super) fn evaluate_once(tree: &Tree) -> Result<Number, EvalError> {
     Ok(Evaluator::new(&[], &[], &[]).with_fuel(CONSTANT_FUEL).values(tree, &Positions::one(0))?.get(0))
 }
 
-/// Works out an operation on literals. One that fails is left as it is, since it may never be evaluated;
-/// so is arithmetic on a conversion, whose type matters to a formula.
+/// Replaces an operation on literals with its result. An operation that fails is left unfolded, since it may never be
+/// evaluated. Arithmetic on a conversion is also left unfolded, because a device formula needs the conversion's type.
 pub(super) fn fold(tree: Tree) -> Tree {
     let can_fold = match tree.class {
         NumberClass::Bool => {
@@ -29,7 +29,7 @@ pub(super) fn fold(tree: Tree) -> Tree {
     }
 }
 
-/// Applies an operator, keeping track of fractions that are lost on the way.
+/// Applies an operator, and records any integer division whose dropped fraction would affect the result.
 pub(super) fn combine(op: Op, operands: Vec<Numeric>, span: impl FnOnce() -> Span) -> Numeric {
     let inherited = operands.iter().find_map(|operand| operand.drops_fraction.clone());
     let tree = Tree::apply(op, operands.into_iter().map(|operand| operand.tree).collect::<Vec<_>>());

@@ -50,7 +50,8 @@ pub(crate) fn store(elem: Elem, values: &Column) -> Result<Vec<u64>, EvalError> 
     (0..values.lanes()).map(|lane| fit(values.get(lane))).collect()
 }
 
-/// A conversion that cannot overflow. As in C, a float becomes an integer by truncation.
+/// An explicit conversion, such as `u8(x)`. Integers wrap around, and a float becomes an integer by truncation, as in
+/// C. It fails only if that float is NaN, infinite or at least 1e38 in magnitude.
 pub(super) fn cast(elem: Elem, values: Column) -> Result<Vec<u64>, EvalError> {
     match (elem, elem.float_format(), &values) {
         (_, Some(format), _) => Ok(encode(elem, format, &values, false)),
@@ -73,7 +74,7 @@ pub(super) fn wrap(elem: Elem, values: Vec<i64>) -> Vec<u64> {
     simd::update(bytemuck::cast_vec(values), |value: u64| value & mask)
 }
 
-/// NaN gives an integer type 0.
+/// Clamps each value to the range of `elem`. For an integer type, NaN becomes 0.
 pub(super) fn saturate(elem: Elem, values: &Column) -> Vec<u64> {
     match (elem.float_format(), elem.integer_range()) {
         (Some(format), _) => encode(elem, format, values, true),
@@ -113,7 +114,8 @@ fn encode(elem: Elem, format: FloatFormat, values: &Column, saturating: bool) ->
     }
 }
 
-/// An f64 that keeps a trace of the bits that it drops, so that rounding it again is as good as rounding once.
+/// Converts to f64, and sets the last bit if any bits were dropped. Rounding the result to a narrower float then gives
+/// the same answer as rounding the integer directly.
 fn round_to_odd(value: i128) -> f64 {
     let magnitude = value.unsigned_abs();
     let dropped = (128 - magnitude.leading_zeros()).saturating_sub(53);

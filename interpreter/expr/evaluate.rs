@@ -13,7 +13,7 @@ use super::{arithmetic, convert, random, simd};
 pub(crate) enum EvalError {
     /// An error in the spec.
     Wrong { message: String, help: String },
-    /// It takes a device, or more work than was allowed.
+    /// The value cannot be computed here: it needs data from a device, or more work than the fuel allows.
     OutOfReach,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Evaluator<'a> {
     fuel: Cell<u64>,
 }
 
-/// The lanes that are being computed. With one position, every lane has it.
+/// The lanes that are being computed. If `positions` has only one entry, all lanes share that position.
 #[derive(Clone)]
 struct Lanes {
     count: usize,
@@ -130,7 +130,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// An operand that is out of reach does not hide an error in the next.
+    /// Evaluates every operand. It goes on after `OutOfReach`, so that an error in a later operand is still reported.
     fn all(&self, operands: &[Tree], lanes: &Lanes) -> Evaluated<Vec<Column>> {
         let mut columns = Vec::with_capacity(operands.len());
         for operand in operands {
@@ -142,7 +142,8 @@ impl<'a> Evaluator<'a> {
         if columns.len() == operands.len() { Ok(columns) } else { Err(EvalError::OutOfReach) }
     }
 
-    /// What already has this type keeps its bits: the way through f64 would change a signalling NaN.
+    /// The bits of `tree` when stored as `elem`. A value that already has that type is copied bit for bit, because a
+    /// round trip through f64 would change a signalling NaN.
     fn stored(&self, tree: &Tree, elem: Elem, lanes: &Lanes) -> Evaluated<Vec<u64>> {
         match tree.term {
             Term::Read(input, has) if has == elem => {
@@ -172,7 +173,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// An integer modulo 2^64, for where no more is kept: a hash then stays fast, and never outgrows 128 bits.
+    /// Evaluates an integer modulo 2^64, for callers that discard the higher bits anyway. This keeps a hash function
+    /// fast, and stops it from overflowing 128 bits.
     fn low_bits(&self, tree: &Tree, lanes: &Lanes) -> Evaluated<Vec<i64>> {
         match (tree.term, &tree.operands[..]) {
             (Term::Apply(op), [a]) if arithmetic::keeps_low_bits(op) => {
@@ -244,7 +246,8 @@ impl<'a> Evaluator<'a> {
         Ok(both.pick(&order))
     }
 
-    /// Terms are folded in order, whether the lanes run over the positions or over the counter.
+    /// Evaluates a `sum`, `min` or `max` over a range. A short range that all lanes share is vectorised across the
+    /// lanes, and any other across the counter. Both ways fold the terms in the same order.
     fn reduce(&self, op: Op, operands: &[Tree], lanes: &Lanes) -> Evaluated {
         let bounds = self.all(&operands[..2], lanes)?;
         let (from, to, body) = (bounds[0].wide(), bounds[1].wide(), &operands[2]);
@@ -309,7 +312,8 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// C's `min` and `max` pass over a NaN. Over what the device holds they must not, or a greatest error would hide it.
+/// Whether a `min` or `max` must propagate NaN. They normally ignore it, as in C. Over the device's results they must
+/// not, or a check on the greatest error would miss a NaN.
 fn keeps_nan(op: Op, body: &Tree) -> bool {
     op != Op::Add && body.class == NumberClass::Float && body.reads_view(View::Got)
 }

@@ -11,7 +11,8 @@ use crate::spec::Problem;
 use crate::syntax::{Expr, ExprKind};
 use crate::target::Target;
 
-/// `div_ceil` uses each operand more than once, so nested calls would grow without bound.
+/// The limit, in nodes, on the operands of `div_ceil`.
+/// It copies each operand several times, so the tree of nested calls grows exponentially.
 const LARGEST_COPIED_OPERAND: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -217,7 +218,7 @@ impl Resolver<'_> {
         Ok(fold(operand.convert(conversion, elem)).into())
     }
 
-    /// The truncated quotient, plus one where a remainder of the divisor's sign is left.
+    /// Builds the truncated quotient, plus one if the remainder is not zero and has the same sign as the divisor.
     fn div_ceil(&mut self, arguments: &[Expr], expr: &Expr) -> Resolved {
         let (a, b) = (self.integer(&arguments[0])?, self.integer(&arguments[1])?);
         if a.nodes().count() + b.nodes().count() > LARGEST_COPIED_OPERAND {

@@ -74,7 +74,8 @@ pub(super) fn draw(draw: Draw, first: &Column, second: &Column, positions: &Posi
     Ok(Column::Float(values.collect::<Result<_, _>>()?))
 }
 
-/// A value that rounding takes out of its range is drawn again.
+/// The random bits for up to 200 attempts at one value.
+/// Another attempt is needed when rounding takes a value out of its range.
 fn attempts(bits: u64) -> impl Iterator<Item = u64> {
     (0..200).scan(bits, |bits, attempt| {
         *bits = if attempt == 0 { *bits } else { mix(*bits, 0) };

@@ -46,7 +46,7 @@ vectorised! {
         results
     }
 
-    /// Like [`map`], in the memory that the values have.
+    /// Like [`map`], but in place.
     pub(crate) fn update<T: Copy, F: Fn(T) -> T>(mut values: Vec<T>, f: F) -> Vec<T> {
         for value in &mut values {
             *value = f(*value);
@@ -54,7 +54,7 @@ vectorised! {
         values
     }
 
-    /// Like [`zip`], in the memory that the longer side has.
+    /// Like [`zip`], but in place: the result reuses the longer operand's memory.
     pub(crate) fn merge<T: Copy, F: Fn(T, T) -> T>(mut left: Vec<T>, mut right: Vec<T>, f: F) -> Vec<T> {
         if let [b] = *right {
             for a in &mut left {
@@ -73,7 +73,7 @@ vectorised! {
         left
     }
 
-    /// The bitwise or of `f` over all values, each with its place.
+    /// The bitwise or of `f(index, value)` over all values.
     pub(crate) fn union_by_place<A: Copy, F: Fn(u64, A) -> u64>(values: &[A], f: F) -> u64 {
         let mut all = 0;
         for (place, &value) in values.iter().enumerate() {

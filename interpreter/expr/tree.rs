@@ -126,7 +126,7 @@ pub(crate) enum Term {
     /// From, to, body.
     Reduce(Op),
     Convert(Conversion, Elem),
-    /// The operands are the law's two parameters.
+    /// The operands are the distribution's two parameters.
     Random(Draw),
 }
 
@@ -149,7 +149,8 @@ pub(crate) enum Distribution {
 pub(crate) struct Draw {
     pub distribution: Distribution,
     pub key: u64,
-    /// The type that the value goes straight into, in which it must still lie below the upper bound.
+    /// The type that the value is stored in directly, if any.
+    /// The value must still be below the upper bound after it is rounded to that type.
     pub stored_as: Option<Elem>,
 }
 
@@ -202,7 +203,7 @@ impl Tree {
         }
     }
 
-    /// Tells each random number that is the result what it will be rounded to.
+    /// Records that the result will be stored as `elem`, on each random draw whose value is the result itself.
     pub fn stored_as(mut self, elem: Elem) -> Tree {
         match &mut self.term {
             Term::Random(draw) => draw.stored_as = Some(elem),

@@ -11,10 +11,11 @@ use super::tree::{
     BufferId, Conversion, Input, Layout, Number, NumberClass, Term, Tree, View, gives_truth, needs_floats,
 };
 
-/// `saturate` uses its operand several times, so nested calls would grow without bound.
+/// The limit, in nodes, on the operand of `saturate`.
+/// It copies the operand several times, so the formula of nested calls grows exponentially.
 const LARGEST_SATURATED_OPERAND: usize = 500;
 
-/// A formula with what it is launched on.
+/// A formula, with the buffers and scalars that it is launched with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DeviceFormula {
     pub formula: Formula,
@@ -23,7 +24,7 @@ pub(crate) struct DeviceFormula {
     pub scalars: Vec<Scalar>,
 }
 
-/// A literal has no type until it meets one.
+/// A literal stays untyped until it is combined with a typed operand or converted.
 #[derive(Clone)]
 enum Operand {
     Literal(Number),
@@ -65,7 +66,8 @@ impl<'a> Typing<'a> {
         Ok(DeviceFormula { formula, buffers: self.buffers, scalars: self.scalars })
     }
 
-    /// The formula that is true where the output holds the bits of `tree`. A device may take a subnormal for zero, so floats are not compared.
+    /// The formula that is true where the output equals `tree` bit for bit. It compares bits rather than floats,
+    /// because a device may treat a subnormal as zero.
     pub fn holds(mut self, tree: &Tree) -> Result<DeviceFormula, EvalError> {
         let elem = self.output.elem;
         let sides = [self.value(tree)?, Formula { elem, term: Typed::Load { tensor: 0, indices: Vec::new() } }];
@@ -151,7 +153,7 @@ impl<'a> Typing<'a> {
             self.buffers.len() - 1
         });
         let mut indices = self.all(indices)?;
-        // Only an index is checked against the buffer's length.
+        // Only an explicit index is checked against the buffer's length, so add one if the buffer is too short.
         if indices.is_empty() && self.layouts[buffer].elements() < self.end {
             indices.push(Operand::Typed(Formula { elem: self.position, term: Typed::Position }));
         }
@@ -208,7 +210,8 @@ impl<'a> Typing<'a> {
         };
         let mut result = cast(value.clone(), elem);
         let mut tests = vec![(Op::Ge, greatest), (Op::Le, least)];
-        // A limit that the operand's type cannot reach needs no test, and as a literal it would wrap.
+        // Drop the test of a limit that the operand's type cannot reach.
+        // It is not needed, and the limit would wrap when converted to that type.
         tests.retain(|(_, limit)| value.elem.is_float() || elem.is_float() || fits(*limit, promoted(value.elem)));
         if value.elem.is_float() && !elem.is_float() {
             tests.push((Op::IsNan, Number::Integer(0)));
@@ -245,7 +248,7 @@ impl<'a> Typing<'a> {
         match operand {
             Operand::Typed(formula) => cast(formula, elem),
             Operand::Literal(number) => {
-                // An infinity or a NaN has no integer; C leaves the result open, and here it saturates.
+                // An infinity or a NaN has no integer value. C leaves that conversion undefined; here it saturates.
                 let column = Column::single(number);
                 let bits = convert::cast(elem, column.clone()).unwrap_or_else(|_| convert::saturate(elem, &column));
                 self.scalar(elem, bits[0])
@@ -315,7 +318,8 @@ fn nodes(formula: &Formula) -> Vec<&Formula> {
 }
 
 impl DeviceFormula {
-    /// The types that the device must compute in. Every device has conditions, but not every one can load a `bool`.
+    /// The types that the device must support. `bool` counts only when it is loaded or passed as a scalar, since every
+    /// device can compute conditions but not every one can load a `bool`.
     pub fn types(&self) -> impl Iterator<Item = Elem> {
         let needs_type =
             |node: &&Formula| node.elem != Elem::Bool || matches!(node.term, Typed::Load { .. } | Typed::Scalar(_));
@@ -326,7 +330,8 @@ impl DeviceFormula {
         nodes(&self.formula).len()
     }
 
-    /// The same work for the host: integers wrap as on the device, and floats stay in f64 unless the formula narrows them.
+    /// The tree with which the host computes this formula's reference. Integers wrap as they do on the device. Floats
+    /// stay in f64, unless the formula converts them to a type narrower than f32.
     pub fn reference(&self) -> Tree {
         match &self.formula.term {
             Typed::Cast(stored) if self.formula.elem.is_float() => self.on_host(stored),

@@ -111,7 +111,7 @@ impl Value {
 #[derive(Clone, Debug)]
 pub(crate) enum Stop {
     Wrong(Problem),
-    /// A name that the spec declares, but only where this device does not go.
+    /// A name that the spec may declare, but only under a guard that does not hold on this device.
     NotDeclaredHere(Problem),
     /// A name that nothing declares: an error even where it is never evaluated.
     NoSuchName(Problem),

@@ -58,7 +58,7 @@ pub(crate) fn has_color(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// To standard error. With that closed there is nobody left to tell.
+/// Prints a line to standard error. A failure is ignored, since there is nowhere left to report it.
 pub(crate) fn tell(text: &str) {
     writeln!(io::stderr(), "{text}").ok();
 }
@@ -86,7 +86,7 @@ pub(crate) fn print(text: &str) -> Result<(), Error> {
 
 /// Where a run's text goes, with a progress bar below it on a terminal.
 pub(crate) struct Console {
-    /// Standard output has a report on it.
+    /// The text goes to standard error, because a report is being written to standard output.
     is_on_stderr: bool,
     pub color: bool,
     bar: ProgressBar,
@@ -115,7 +115,7 @@ impl Console {
         self.bar.suspend(|| print(text))
     }
 
-    /// For what goes to standard error.
+    /// Hides the progress bar while `write` prints to standard error.
     pub fn aside(&self, write: impl FnOnce()) {
         self.bar.suspend(write);
     }

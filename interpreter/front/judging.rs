@@ -32,7 +32,8 @@ pub(crate) struct Judging {
 }
 
 impl Judging {
-    /// From here on, no report of an earlier run is left to pass for this one's.
+    /// Validates the options, loads the baseline, and overwrites each report file with an incomplete report. An earlier
+    /// run's report then cannot be mistaken for this one's.
     pub fn begin(&self) -> Result<(Arc<Shared>, Report), Error> {
         self.outputs.validate().map_err(Error::usage)?;
         if let Some(path) = self.baseline.as_ref().filter(|path| self.outputs.writes_to(path)) {
@@ -55,7 +56,8 @@ impl Judging {
     }
 }
 
-/// Lists what changed. A trial of the baseline's counts as missing only where this run would have chosen it.
+/// Records what changed since the baseline.
+/// A trial that only the baseline has counts as missing only if this run would have chosen it.
 pub(crate) fn compare_with_baseline(report: &mut Report, shared: &Shared, suite: &Suite, selection: &Selection) {
     let Some(baseline) = &shared.baseline else { return };
     let [all, chosen] = [&suite.all, &suite.chosen]

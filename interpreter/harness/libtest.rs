@@ -45,12 +45,14 @@ pub(crate) fn main(folder: &str, built_in: &str, assert: Assert) -> Exit {
 fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     let mut arguments = Arguments::from_args();
     let Variables { selection, mut judging } = variables::parse(["gpuspec".into()]);
-    // `cargo bench` times the checks; to libtest-mimic they stay tests, which it would otherwise pass over.
+    // `cargo bench` turns on the `bench` blocks.
+    // Clear libtest-mimic's own flag, or it would skip the trials, which are registered as tests.
     judging.bench |= std::mem::take(&mut arguments.bench);
     // A device runs one check at a time.
     arguments.test_threads = Some(1);
     let is_nextest = std::env::var_os("NEXTEST").is_some();
-    // Asked for ignored trials alone, libtest-mimic would run nothing, which nextest would show as a pass.
+    // Under nextest, run the trial even with `--ignored`.
+    // Otherwise libtest-mimic would run nothing, and nextest would show that as a pass.
     arguments.ignored &= arguments.list || !is_nextest;
     if arguments.list || is_nextest {
         // Each of nextest's processes would write over the others' reports.
@@ -121,7 +123,7 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     Ok(if conclusion.has_failed() || !snapshots_hold { Exit::Failed } else { Exit::Success })
 }
 
-/// One trial by its exact name needs only its own file, which is how nextest asks.
+/// Loads the suite. When one trial is requested by its exact name, as nextest does, only that trial's file is read.
 fn gather(root: &Path, selection: &Selection, by_libtest: &Selection, shared: &Shared) -> Result<Suite, Error> {
     let mut origins = suite::find(&[root.to_owned()])?;
     if origins.is_empty() {
@@ -131,7 +133,7 @@ fn gather(root: &Path, selection: &Selection, by_libtest: &Selection, shared: &S
         return Ok(Suite::gather(origins, selection, &shared.settings)?.with_known_overrides(&shared.settings)?);
     };
     origins.retain(|origin| name.strip_prefix(&origin.prefix).is_some_and(|rest| rest.starts_with("::")));
-    // A shard of one file would not be the shard that was listed.
+    // Ignore the shard. It was applied when the trials were listed, and sharding one file would choose other trials.
     Ok(Suite::gather(origins, &Selection { shard: None, ..selection.clone() }, &shared.settings)?)
 }
 
@@ -142,7 +144,8 @@ fn open(shared: &Arc<Shared>) -> Result<Vec<DeviceRunner>, String> {
         .collect()
 }
 
-/// nextest shows a trial that skips itself as passed, so all that can be decided is decided when listing.
+/// Whether every device would skip this trial. nextest shows a trial that skips itself at run time as passed, so such
+/// trials are marked as ignored when they are listed.
 fn is_ruled_out(runners: &mut [DeviceRunner], trial: &Trial) -> bool {
     let is_skipped = |runner: &mut DeviceRunner| match runner.planner.plan(trial) {
         Planned::Skip(_) => true,

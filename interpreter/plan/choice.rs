@@ -8,7 +8,7 @@ use crate::spec::Node;
 #[derive(Default)]
 pub(super) struct Choice {
     is_made: bool,
-    /// Why an earlier branch could be neither taken nor left, which holds for the later ones too.
+    /// Why an earlier branch's condition could not be decided. If this is set, later branches cannot be decided either.
     undecided: Option<String>,
 }
 
@@ -34,7 +34,7 @@ impl Choice {
         takes
     }
 
-    /// The nodes that the guards among them choose, with the guards themselves left out.
+    /// Replaces each `if`, `else-if` and `else` block among the nodes with the contents of the branch that is taken.
     pub fn flatten<'n>(nodes: &'n [Node], scope: &Scope<'_>) -> PlanResult<Vec<&'n Node>> {
         let (mut choice, mut chosen) = (Choice::default(), Vec::new());
         for node in nodes {

@@ -20,7 +20,7 @@ pub(super) enum DataUse {
     CompareLoosely,
 }
 
-/// Elements that the spec spells out, or a file does.
+/// Elements that are listed in the spec or read from a file, rather than computed by a formula.
 pub(super) struct Listed {
     elem: Elem,
     bytes: Arc<Vec<u8>>,
@@ -46,7 +46,7 @@ pub(super) fn located(error: EvalError, span: &Span) -> Stop {
 }
 
 impl CheckPlanner<'_> {
-    /// Data for a part of `layout` that has this shape, where the node gives any.
+    /// The data for a part of `layout` with this shape: the listed elements, or else the formula. `None` if neither.
     pub fn data(
         &self,
         listed: Option<Listed>,
@@ -79,7 +79,7 @@ impl CheckPlanner<'_> {
         Err(problem.into())
     }
 
-    /// Refuses the name of a buffer that the host knows nothing of.
+    /// Refuses an expression that reads a buffer's given or reference values when the host has none.
     pub fn check_inputs(&self, tree: &Tree, entry: &Entry) -> PlanResult {
         for input in tree.inputs() {
             let (name, state) = (&self.scope.layouts[input.buffer].name, &self.buffers[input.buffer]);
@@ -140,7 +140,7 @@ impl CheckPlanner<'_> {
         Ok(Scalar::new(elem, bits[0]))
     }
 
-    /// One value of `elem`. Unlike an element of a buffer, it is not rounded to an integer.
+    /// One value of `elem`. For an integer type a fraction is an error, whereas in a buffer's data it would be rounded.
     pub fn scalar(&self, entry: &Entry, elem: Elem) -> PlanResult<Scalar> {
         let tree = self.scope.numeric(entry, Context::Single)?.stored_as(elem)?;
         let number = self.scope.number_of(&tree, entry)?;

@@ -34,16 +34,16 @@ pub(super) struct Definitions {
     pub guarded: HashSet<String>,
     /// The names that are declared under a guard that cannot be decided, with the reason.
     pub undecided: HashMap<String, String>,
-    /// A guard has kept a file out, so nothing is known of its names.
+    /// An `include` was skipped because of a guard, so an unknown name may be declared in that file.
     lacks_include: bool,
-    /// By where the check starts in its file.
+    /// The settings that each check inherits, keyed by the check's offset in its file.
     pub checks: HashMap<usize, InheritedSettings>,
     pub included: Vec<Arc<Vec<Node>>>,
     /// The built-in table is loaded only once something asks for it.
     table: OnceLock<Arc<Table>>,
     let_count: usize,
     line_breaks: RefCell<HashMap<Location, Vec<usize>>>,
-    /// By the name of the steps, from their first `do` with arguments on.
+    /// The words that each `steps` block uses, keyed by its name. An entry is made at the first `do` with arguments.
     pub(super) vocabularies: RefCell<HashMap<String, Vocabulary>>,
 }
 
@@ -76,7 +76,7 @@ impl Definitions {
         self.table.get_or_init(Table::builtin)
     }
 
-    /// The stop for a name that nothing here declares.
+    /// The error for an unknown name. It is not certain if a skipped `include` might have declared the name.
     pub fn undeclared(&self, problem: Problem) -> Stop {
         if self.lacks_include { Stop::NotDeclaredHere(problem) } else { Stop::NoSuchName(problem) }
     }
@@ -87,7 +87,8 @@ impl Definitions {
         1 + known.entry(span.file.location.clone()).or_insert_with(find).partition_point(|&at| at < span.range.start)
     }
 
-    /// The last `let` of this name before a check, or else the first after it; and whether it comes from the device.
+    /// The value of the last `let` of this name before the check at `order`, or else of the first one after it. The
+    /// flag says whether the value depends on the device.
     pub fn value(&self, name: &str, order: usize) -> Option<(PlanResult<Value>, bool)> {
         let history = &self.lets.get(name)?.0;
         let found = &history[history.partition_point(|known| known.order < order).saturating_sub(1)];
@@ -148,7 +149,7 @@ impl Reader<'_> {
                 "target" => self.definitions.table = Arc::new(self.definitions.table().with(node)?).into(),
                 _ if Choice::is_branch(node) => match choice.takes(node, &self.scope()) {
                     Ok(true) if node.holds_checks() => block.checks.extend(self.block(node.children())?),
-                    // With no check in it, it chooses settings for the checks around it.
+                    // This branch holds no check, so its settings apply to the checks of the enclosing block.
                     Ok(true) => self.read(node.children(), block)?,
                     Ok(false) => self.pass_over(node.children(), &ruled_out(node, &self.scope()), false, block),
                     Err(Stop::Skip(reason)) => self.pass_over(node.children(), &reason, self.device.is_some(), block),
@@ -160,7 +161,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Skips the checks of a branch that is not taken. Where that could not be decided, so are those that use its names.
+    /// Marks the checks of a branch that is not taken as skipped. If its guard could not be decided, any check that
+    /// uses a name declared in the branch is skipped too.
     fn pass_over(&mut self, nodes: &[Node], reason: &str, is_undecided: bool, block: &mut Block<'_>) {
         for node in nodes {
             match node.name.as_str() {
@@ -221,7 +223,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// False where a guard rules the whole block out.
+    /// Applies a block's `if`, `timeout` and `xfail` settings to its checks. Returns false if they are all skipped.
     fn apply_settings(&self, nodes: &[&Node], checks: &mut [(usize, InheritedSettings)]) -> PlanResult<bool> {
         let scope = self.scope();
         let mut outer = InheritedSettings::at(0);

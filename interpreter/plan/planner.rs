@@ -69,7 +69,7 @@ impl Planner {
         }
     }
 
-    /// The targets that a trial which has been planned could see.
+    /// The table of targets that a trial sees. The trial must have been planned already.
     pub fn table(&self, trial: &Trial) -> Arc<Table> {
         self.files[&trial.file.id].definitions.as_ref().map_or_else(|_| Table::builtin(), |it| it.table().clone())
     }
@@ -113,7 +113,8 @@ pub(crate) fn included_files(file: &SpecFile, settings: &Settings) -> Vec<Arc<Ve
         .unwrap_or_default()
 }
 
-/// For each entry that is a list, as `targets('gfx*')` is, the names in it. No device is asked, so they are the same everywhere.
+/// For each entry that is a list, such as `targets('gfx*')`, the names in it. They are worked out without a device, so
+/// they are the same on every machine.
 pub(crate) fn list_values(
     file: &SpecFile,
     entries: &[&Entry],

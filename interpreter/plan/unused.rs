@@ -5,19 +5,20 @@ use std::collections::HashSet;
 use super::file::Definitions;
 use crate::spec::{Node, Problem, Property, continues_name};
 
-/// Every word that a `do` of some steps can come to read, under any guard.
+/// Every word that a `steps` block might use, under any guard, including in the steps and kernels that it calls.
 pub(super) struct Vocabulary {
     words: HashSet<String>,
-    /// False where another device may have other steps under one of the names.
+    /// False if any of the steps involved is defined under a guard, since another device may get a different
+    /// definition.
     is_complete: bool,
-    /// The addresses of the `do` nodes that have had their warnings, which a `repeat` would make anew each round.
+    /// The addresses of the `do` nodes that were already examined, so that a `repeat` does not warn on every round.
     examined: HashSet<usize>,
 }
 
 impl Vocabulary {
     fn of(steps: &Node, definitions: &Definitions) -> Vocabulary {
         let mut vocabulary = Vocabulary { words: HashSet::new(), is_complete: true, examined: HashSet::new() };
-        // Which kernel a `launch` takes may be a parameter, so all count.
+        // A parameter may choose which kernel a `launch` runs, so include the words of every kernel.
         let mut waiting: Vec<&Node> = definitions.kernels.values().chain([steps]).collect();
         let mut called = HashSet::new();
         while let Some(node) = waiting.pop() {

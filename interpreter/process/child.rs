@@ -22,9 +22,10 @@ pub(crate) fn role() -> Option<String> {
 pub(crate) struct Parent(Arc<Mutex<UnixStream>>);
 
 impl Parent {
-    /// Gives the parent and its requests. When the parent goes, this process ends, even from inside a driver call.
+    /// Connects to the parent, and returns it with an iterator over its requests. When the parent goes away, this
+    /// process exits, even if it is stuck in a driver call.
     pub fn connect<Request: DeserializeOwned>() -> io::Result<(Parent, impl Iterator<Item = Request>)> {
-        // `ps` would call it `exe`, after the link that started it.
+        // Set the process's name. It was started through `/proc/self/exe`, so `ps` would show it as `exe`.
         fs::write("/proc/self/comm", "gpuspec").ok();
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         thread::Builder::new().spawn(|| {

@@ -1,4 +1,4 @@
-//! Ctrl-C. Everything that waits looks here often, so that the run can end with its results kept.
+//! Ctrl-C handling. Every wait polls [`is_interrupted`], so that an interrupted run can stop and keep its results.
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use gpuspec_backends::process::respecting_nohup;
 
 /// What a shell reports for a process that Ctrl-C ended.
 pub(crate) const EXIT_CODE: u8 = 130;
-/// Signals this close together are one request: `timeout`, systemd and a closing terminal each send two.
+/// Signals this close together count as one, because `timeout`, systemd and a closing terminal each send two.
 const ECHO: Duration = Duration::from_secs(1);
 
 static INTERRUPTED: OnceLock<Instant> = OnceLock::new();

@@ -1,7 +1,7 @@
 //! Worker processes: children of our own executable that do all that can crash or hang.
 //!
-//! The parent asks through a [`Supervisor`], which replaces a worker that dies or misses its deadline. The worker answers
-//! through [`Parent`].
+//! The parent asks through a [`Supervisor`], which replaces a worker that dies or misses its deadline. The worker
+//! answers through [`Parent`].
 
 mod child;
 pub(crate) mod interrupt;

@@ -21,7 +21,8 @@ use super::{ROLE_VARIABLE, link, role};
 pub(crate) const POLL: Duration = Duration::from_millis(25);
 /// The most that is kept of what a worker prints for one request: half from its start, half from its end.
 const OUTPUT_LIMIT: u64 = 64 << 10;
-/// A process that is stuck in a kernel driver cannot be killed, and must not hold up the run.
+/// How long to wait for a killed worker to exit.
+/// One that is stuck in a kernel driver cannot be killed, and must not hold up the run.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
 
 /// The executable that is running, even if a rebuild has replaced or deleted its file.
@@ -34,12 +35,14 @@ pub(crate) fn this_program() -> Command {
 /// A child process that takes requests and sends events. Dropping it kills it.
 pub(super) struct Worker<Request, Event> {
     child: Child,
-    /// Used with no thread between, since waking one takes as long as a small check's work.
+    /// Read directly, with no reader thread, because waking a thread takes as long as running a small check.
     socket: BufReader<UnixStream>,
-    /// A frozen worker takes no bytes, so they go out during the wait for its answer.
+    /// The part of the request that is not yet written. A frozen worker reads nothing, so writing happens during the
+    /// wait for the answer, where the timeout applies.
     unsent: VecDeque<u8>,
     inbox: link::Inbox,
-    /// Its standard output and error. A file, unlike a pipe, holds all that was printed by the time an event comes.
+    /// The worker's standard output and error. This is a file rather than a pipe, so that everything printed before an
+    /// event can be read as soon as that event arrives.
     output: File,
     output_taken: u64,
     messages: PhantomData<fn(Request) -> Event>,
@@ -70,7 +73,8 @@ impl<Request: Serialize, Event: DeserializeOwned> Worker<Request, Event> {
         Ok(Worker { child, socket, unsent, inbox, output, output_taken: 0, messages: PhantomData })
     }
 
-    /// One request at a time. It goes out in [`receive`](Self::receive), which also tells of a worker that has died.
+    /// Queues a request; only one may be queued at a time.
+    /// [`receive`](Self::receive) does the writing, and reports it if the worker has died.
     pub fn send(&mut self, request: &Request) {
         match link::frame(request) {
             Ok(frame) => self.unsent = frame.into(),

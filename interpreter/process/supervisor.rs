@@ -49,8 +49,8 @@ impl<Request: Serialize, Event: DeserializeOwned> Supervisor<Request, Event> {
         self.worker = None;
     }
 
-    /// Sends the request, and gives each event to `hear` until that makes an answer of one.
-    /// `timeout` is the longest silence between two events.
+    /// Sends the request, and passes each event to `hear` until it returns an answer. `timeout` limits the wait for
+    /// each event, not the total time.
     pub fn ask<T>(
         &mut self,
         request: &Request,
@@ -65,7 +65,8 @@ impl<Request: Serialize, Event: DeserializeOwned> Supervisor<Request, Event> {
         let answer = loop {
             match poll_until(timeout, || worker.receive())? {
                 None => break Err(NoReply::Timeout),
-                // A scheduler signals the workers along with the runner. That is no crash of the worker's.
+                // A job scheduler signals the workers as well as this process, so a death after an interrupt is not a
+                // crash.
                 Some(Err(_)) if is_interrupted() => return Err(Interrupted),
                 Some(Err(how)) => break Err(NoReply::Died(how)),
                 Some(Ok(event)) => {

@@ -24,7 +24,7 @@ struct Past {
 }
 
 impl Past {
-    /// An expected failure counts, so that each night's report can be the next night's baseline.
+    /// An expected failure counts as a failure, so that a report judged against a baseline can be the next baseline.
     fn failed(self) -> bool {
         self.status.is_failure() || self.status == Status::Xfailed
     }
@@ -66,7 +66,8 @@ impl Baseline {
         if !result.status.is_failure() || result.kind == Some(Kind::Spec) {
             return;
         }
-        // One bad card in the baseline must not excuse its siblings, so equally close devices have to agree.
+        // If several baseline devices match equally well, all must have failed in this way. Otherwise one bad card
+        // would excuse the same failure on every card of its model.
         let pasts = self.closest(&result.name, device);
         if !pasts.is_empty() && pasts.iter().all(|past| past.failed() && past.kind == result.kind) {
             result.status = Status::Xfailed;
@@ -92,7 +93,7 @@ impl Baseline {
                 let (was, was_kind) = (past.map(|past| past.status), past.and_then(|past| past.kind));
                 changes.trials.push(Change { change, name: name.to_owned(), device: device.id.clone(), was, was_kind });
             };
-            // Where the closest devices disagree, a pass among them is what a failure departs from.
+            // If the closest baseline devices disagree, compare against one that did not fail.
             let past = |name: &str| self.closest(name, device).into_iter().min_by_key(|past| past.failed());
             for result in report.results_on(device) {
                 let past = past(&result.name);
@@ -120,7 +121,8 @@ impl Baseline {
         report.changes = Some(changes);
     }
 
-    /// The trial's results on the devices of this model that are closest to being this very one.
+    /// The trial's baseline results on the devices of the same model that best match `device`.
+    /// A matching id counts most, then a matching host.
     fn closest(&self, name: &str, device: &DeviceRecord) -> Vec<Past> {
         let pasts =
             self.trials.get(name).into_iter().flatten().filter(|past| self.devices[past.device].is_like(device));

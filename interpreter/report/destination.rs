@@ -23,7 +23,8 @@ impl Destination {
             if ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path == Path::new(name)) {
                 return Destination::Stdout;
             }
-            // These look like links to a file, but whoever opened it would not see its replacement.
+            // These name open descriptors. They look like links to a file, but replacing that file would leave the
+            // descriptor on the old one, so write in place.
             if path.starts_with("/dev/fd") || path.starts_with("/proc") {
                 return Destination::Stream(path);
             }
@@ -51,7 +52,7 @@ impl Destination {
         }
     }
 
-    /// Empties a file that could not be replaced, which a full disk still allows.
+    /// Truncates a file that could not be replaced, so that no stale report remains. This works even on a full disk.
     pub fn empty(&self) {
         if let Destination::File(path) = self {
             // The caller is already reporting why the file cannot be written.
@@ -71,7 +72,7 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };
-    // Unlike the crate's own private files, this one gets the permissions of any new file.
+    // `tempfile` would make the file private. `File::create_new` gives it the usual permissions of a new file.
     let draft = tempfile::Builder::new().prefix(".gpuspec-").make_in(folder(path), |path| File::create_new(path));
     let renamed = draft.and_then(|mut draft| {
         if let Some(permissions) = &permissions {
@@ -81,7 +82,8 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         draft.as_file().sync_data()?;
         draft.persist(path).map(drop).map_err(|failure| failure.error)
     });
-    // A file can be writable in a folder that is not, or be mounted alone into a container.
+    // Fall back to writing in place. A writable file cannot be replaced if its folder is read-only, or if it is mounted
+    // on its own into a container.
     use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
     match renamed.as_ref().map_err(io::Error::kind) {
         Err(PermissionDenied | ReadOnlyFilesystem | ResourceBusy) if permissions.is_some() => fs::write(path, bytes),

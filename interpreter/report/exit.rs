@@ -42,7 +42,7 @@ impl Report {
         }
     }
 
-    /// Why the run is no pass although no check need have failed. Every format shows these as errors.
+    /// The reasons, other than failed checks, why the run does not pass. Every format shows these as errors.
     pub(super) fn shortfalls(&self) -> Vec<String> {
         match (self.complete, self.gaps.is_empty()) {
             (false, true) => {

@@ -22,9 +22,9 @@ pub(crate) fn load(path: &Path) -> Result<Report, String> {
         .map_err(|problem| escape_controls(&format!("{} {problem}", path.display())))
 }
 
-/// The error goes on from the file's name.
+/// An error is worded to follow the file's name, as in "is damaged: …".
 pub(super) fn parse(bytes: &[u8]) -> Result<Report, String> {
-    // The format comes first: a newer one need not fit the rest.
+    // Read the format number on its own first, since a report in a newer format may not parse as a `Report`.
     #[derive(Deserialize)]
     #[serde(expecting = "an object")]
     struct Header {
@@ -43,7 +43,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Report, String> {
     Ok(report)
 }
 
-/// Makes sure that the parts refer to each other, so that no result can drop out of sight.
+/// Checks that the report's devices, results and runs agree with each other, so that no result is silently left out.
 fn check(report: &Report) -> Result<(), String> {
     let mut ids = HashSet::new();
     if let Some(device) = report.devices.iter().find(|device| !ids.insert(&device.id)) {

@@ -42,7 +42,7 @@ impl Outputs {
             if let Some(earlier) = clash.filter(|_| output.path != Path::new("/dev/null")) {
                 return Err(format!("{} and {option} both write to `{path}`. Give each its own file", earlier.option));
             }
-            // Taken for a switch, the option would swallow the input after it and overwrite that.
+            // A user who mistakes the option for a flag would pass an input file as its value, and lose that file.
             let input = match output.path.extension().and_then(|extension| extension.to_str()) {
                 Some("kdl") => "a spec",
                 Some("json") if matches!(option, "--junit" | "--html") => "a JSON report",
@@ -63,7 +63,7 @@ impl Outputs {
         self.chosen().iter().any(|output| output.destination == Destination::of(path))
     }
 
-    /// Replaces each plain file with an incomplete report, so that a run that is killed leaves nothing green.
+    /// Replaces each plain file with an incomplete report, so that a killed run does not leave an old passing report.
     pub fn begin(&self, report: &Report) -> Result<(), String> {
         let report = Report { complete: false, ..report.clone() };
         let files = self.chosen().into_iter().filter(|output| matches!(output.destination, Destination::File(_)));

@@ -15,7 +15,7 @@ impl Place {
         Place::within(span.file.location.to_string(), &span.file.text, span.range.clone())
     }
 
-    /// The same place, safe to slice and small enough to show, whatever a report's file claimed.
+    /// A copy that is safe to slice and small enough to show. A place read from a report file may have any offsets.
     pub(super) fn bounded(&self) -> Place {
         let inner = Place::within(self.file.clone(), &self.text, self.offset..self.offset.saturating_add(self.length));
         let line = self.line.clamp(1, u32::MAX as usize) + inner.line - 1;

@@ -1,4 +1,5 @@
-//! Compiles source kernels ahead of need, in worker processes: NVRTC gains little from threads, and a compiler can crash.
+//! Compiles source kernels before they are needed.
+//! It uses worker processes, because NVRTC gains little from threads and a compiler can crash.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -18,7 +19,8 @@ use crate::spec::library;
 pub(crate) const ROLE: &str = "compiler";
 const CACHE_BYTES: u64 = 512 << 20;
 const COMPILE_TIME: Duration = Duration::from_secs(120);
-/// A kernel from hiprtc's own cache would be reported as freshly compiled. NVRTC takes an option instead.
+/// Turns off hiprtc's own cache, whose kernels would be reported as freshly compiled.
+/// NVRTC's cache is turned off by a compiler option instead.
 const NO_OTHER_CACHE: [(&str, &str); 1] = [("AMD_COMGR_CACHE", "0")];
 
 type Request = (Arc<Source>, Option<PathBuf>);
@@ -55,7 +57,7 @@ pub(crate) struct Compilers {
 }
 
 impl Compilers {
-    /// With a timeout above the usual time for a compilation, that is the time.
+    /// `timeout` can raise the time allowed for a compilation above [`COMPILE_TIME`], but cannot lower it.
     pub fn new(cache: Option<PathBuf>, timeout: Option<f64>) -> Compilers {
         Compilers {
             state: Arc::default(),
@@ -100,7 +102,7 @@ impl Compilers {
         Err(Interrupted)
     }
 
-    /// Ends once it has been idle for a while, and its process with it.
+    /// The loop of one compiler thread. It ends after two idle seconds, which also ends its worker process.
     fn work(&self) {
         let mut supervisor = Supervisor::new(ROLE, &NO_OTHER_CACHE);
         loop {

@@ -1,4 +1,5 @@
-//! From `--device` to open devices. A device that should be there and is not is an error, never a reason to use another.
+//! Opens the devices that `--device` names.
+//! If an expected device is missing, that is an error: gpuspec never falls back to another.
 
 use std::str::FromStr;
 use std::sync::mpsc::{self, Receiver};
@@ -11,7 +12,7 @@ use super::device_worker::{DeviceWorker, WorkerLauncher};
 use super::{Advisor, Shared};
 
 const START_TIME: Duration = Duration::from_secs(60);
-/// A short `--timeout` is for checks: a driver needs longer than that to start.
+/// The least time that a driver gets to start, however short `--timeout` is.
 const LEAST_START_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,14 +88,15 @@ fn enumerate_within(timeout: Duration) -> Vec<(Backend, Result<Vec<DeviceInfo>, 
     asking.into_iter().map(joined).collect()
 }
 
-/// With the reason, for a backend of which no device can even be counted: its first stands for them all.
+/// The id of every device. If a backend's devices cannot even be counted, it gets one entry: device 0, with the error.
 fn every_id(timeout: Duration, advisor: Advisor) -> Vec<(DeviceId, Option<String>)> {
     let mut ids = Vec::new();
     for (backend, devices) in enumerate_within(timeout) {
         let id = |index| DeviceId { backend, index };
         match present(backend, devices, advisor) {
             Ok(devices) => ids.extend(devices.iter().map(|device| (device.id, None))),
-            // One wedged device spoils its backend's list. Then one of the first two is sound, and knows how many there are.
+            // One hung device makes the listing of its whole backend fail. In that case device 0 or device 1 should
+            // still open, and it can report how many devices there are.
             Err(why) => match (0..2).find_map(|index| WorkerLauncher::new(timeout).open_once(id(index)).ok()) {
                 Some((sound, _)) => ids.extend((0..sound.count).map(|index| (id(index), None))),
                 None => ids.push((id(0), Some(why))),
@@ -104,7 +106,7 @@ fn every_id(timeout: Duration, advisor: Advisor) -> Vec<(DeviceId, Option<String
     ids
 }
 
-/// Starts the devices in the background, and gives the call that waits until it is known which they are.
+/// Starts opening the devices in the background. The returned closure waits until the list of devices is known.
 pub(crate) fn open_all(shared: &Shared) -> impl FnOnce() -> Result<Vec<Opening>, String> + use<> {
     let Shared { options, advisor, .. } = shared;
     let advisor = *advisor;
@@ -139,7 +141,7 @@ pub(crate) fn open_all(shared: &Shared) -> impl FnOnce() -> Result<Vec<Opening>,
     move || joined(thread)
 }
 
-/// The worker that finds the device goes on to open it, which saves starting the driver twice.
+/// Starts opening the first suitable device. The worker that finds it also opens it, so the driver starts only once.
 fn first(timeout: Duration, must_be_hardware: bool, advisor: Advisor) -> Result<Opening, String> {
     let mut launcher = WorkerLauncher::new(timeout);
     for backend in Backend::ALL {
@@ -152,7 +154,7 @@ fn first(timeout: Duration, must_be_hardware: bool, advisor: Advisor) -> Result<
     Err("this machine has no GPU that gpuspec can use. `gpuspec doctor` finds out why".to_owned())
 }
 
-/// A backend may have no devices only where the machine has no GPU for it.
+/// Turns a missing backend into an empty list, unless the machine has a GPU for it. Any other error stays an error.
 fn present(
     backend: Backend,
     devices: Result<Vec<DeviceInfo>, DeviceError>,

@@ -1,4 +1,5 @@
-//! Lets a benchmark, or a check that takes much of the memory, have a device alone: against other runs and other users too.
+//! Gives a benchmark, or a check that needs much of the memory, sole use of a device. The lock is a file, so it also
+//! holds against other runs and other users.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::PermissionsExt;
@@ -16,7 +17,7 @@ const RETRY: Duration = Duration::from_millis(2);
 const SILENT_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) struct DeviceLock {
-    /// Whoever waits for the device holds this, so that a stream of small checks cannot keep a large one out.
+    /// Held while waiting for `device`, so that a stream of small checks cannot starve one that needs the device alone.
     gate: File,
     device: File,
     /// What to say of a long wait.
@@ -26,7 +27,8 @@ pub(super) struct DeviceLock {
 pub(super) struct Held<'a>(&'a File);
 
 impl DeviceLock {
-    /// A chip has one lock under every backend, and all that run on the host's processor share one.
+    /// A GPU's lock is named by its PCI address where that is known, so it is the same under every backend. All
+    /// software devices share one lock, since they all run on the host's processor.
     pub fn of(info: &DeviceInfo) -> io::Result<DeviceLock> {
         let key = match &info.pci {
             _ if !info.hardware => "host".to_owned(),
@@ -43,7 +45,8 @@ impl DeviceLock {
         Ok(DeviceLock { gate: open(&gate)?, device: open(&device)?, notice })
     }
 
-    /// `tell` gets the reason for a wait that grows long.
+    /// Waits for the lock, which is exclusive if `alone` and shared otherwise.
+    /// `tell` is called once if the wait is long.
     pub fn hold(&self, alone: bool, tell: &dyn Fn(&str)) -> Result<Held<'_>, Interrupted> {
         let (began, mut notice) = (Instant::now(), Some(&self.notice));
         let mut pause = || {
@@ -57,7 +60,7 @@ impl DeviceLock {
     }
 }
 
-/// Reading is enough for a lock, so a file that another user made will do.
+/// Opens a lock file, creating it if needed. Locking needs only read access, so another user's file works too.
 fn open(path: &Path) -> io::Result<File> {
     if let Ok(made) = File::create_new(path) {
         made.set_permissions(Permissions::from_mode(0o644))?;

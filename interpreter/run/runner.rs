@@ -20,7 +20,7 @@ pub(crate) enum Progress<'a> {
     Unusable(&'a str),
     /// Why a check has been waiting for its device.
     Waiting(&'a str),
-    /// What only this device's plans have brought out. An error ends the run.
+    /// Spec problems that showed only when planning for this device. An error among them ends the run.
     Problems(&'a [Problem]),
     Finished(&'a TrialResult, &'a DeviceRecord),
 }
@@ -40,7 +40,8 @@ pub(crate) fn empty_report(seed: u64, shard: Option<Shard>) -> Report {
     Report { format: FORMAT, gpuspec: env!("CARGO_PKG_VERSION").to_owned(), seed, started, shard, ..Report::default() }
 }
 
-/// Fills in the report: every trial gets a result on every device. `watch` can stop the run, with the reason for what is left.
+/// Runs the trials and fills in the report, in which every trial gets a result on every device. `watch` can stop the
+/// run by returning `Break` with a reason, which becomes the message of each trial that did not run.
 pub(crate) fn run(
     report: &mut Report,
     trials: &[Trial],

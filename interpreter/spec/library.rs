@@ -21,7 +21,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
     }
 }
 
-/// The same for every path to one file.
+/// A canonical location, which is the same for all paths that lead to one file.
 pub(crate) fn identity(location: &Location) -> Location {
     match location {
         Location::Disk(path) => Location::Disk(path.canonicalize().unwrap_or_else(|_| path.clone())),
@@ -29,7 +29,7 @@ pub(crate) fn identity(location: &Location) -> Location {
     }
 }
 
-/// A problem with no place of its own gets that of the path.
+/// If the problem has no span of its own, points it at the path in the spec that named the file.
 fn placed(problem: Problem, path: &Span) -> Problem {
     Problem { span: problem.span.or_else(|| Some(path.clone())), ..problem }
 }

@@ -15,7 +15,7 @@ pub(crate) fn load(location: &Location) -> Result<Vec<Node>, Vec<Problem>> {
 pub(crate) fn parse(file: Arc<SourceFile>) -> Result<Vec<Node>, Vec<Problem>> {
     let scanned = scan::scan(&file)?;
     let mut problems = scanned.problems;
-    // One at a time, since the kdl crate's tree takes some 300 times the room of its text.
+    // Convert one top-level node at a time, since the kdl crate's tree takes about 300 times the memory of its text.
     let nodes = scanned.nodes.into_iter().map(|range| convert::node(&file, &scanned.text, range));
     match nodes.collect::<Result<Vec<Node>, Problem>>() {
         Ok(nodes) => {

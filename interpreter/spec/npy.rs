@@ -42,7 +42,7 @@ pub(super) fn decode(mut file: impl Read) -> Result<Array, String> {
     if header.order() == Order::Fortran && shape.iter().filter(|length| **length > 1).count() > 1 {
         return Err("is in Fortran order: save `numpy.ascontiguousarray(a)`".into());
     }
-    // The buffer grows with what the file holds, never with what it declares.
+    // Nothing is allocated up front for the declared size, so a damaged header cannot cause a huge allocation.
     let size = shape.iter().fold(elem.size() as u64, |size, length| size.saturating_mul(*length));
     let missing = size.saturating_add(1).saturating_sub(bytes.len() as u64);
     read(&mut bytes, missing)?;

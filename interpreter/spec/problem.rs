@@ -42,7 +42,7 @@ impl Problem {
         place(self) == place(other)
     }
 
-    /// Suggests the known word that `word` is a slip for, where there is one; else keeps the help that it has.
+    /// If `word` looks like a misspelling of a known word, replaces the help with a suggestion of that word.
     pub fn suggest<'a>(self, word: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
         match nearest(word, known) {
             Some(near) => self.help(format!("did you mean `{near}`?")),

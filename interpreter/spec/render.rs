@@ -53,7 +53,7 @@ fn one(handler: &GraphicalReportHandler, problem: &Problem) -> String {
     }
 }
 
-/// Shows the characters that would steer a terminal, or turn the text round, as escapes.
+/// Escapes the characters that could control a terminal or change the direction of the text.
 fn printable(text: &str) -> String {
     let steers = |c: char| {
         c.is_control() && c != '\t'

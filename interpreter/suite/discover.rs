@@ -32,7 +32,7 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<Origin>, Problem> {
         let walk = WalkDir::new(root).follow_links(true).sort_by_key(|entry| entry.path().with_extension(""));
         let before = origins.len();
         for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.depth(), entry.path())) {
-            // An editor's lock file is a hidden link to nothing.
+            // Ignore errors on hidden entries: an editor's lock file is often a hidden, dangling link.
             if entry.as_ref().is_err_and(|error| error.path().is_some_and(|path| is_hidden(error.depth(), path))) {
                 continue;
             }
@@ -87,7 +87,8 @@ fn prefix(path: &Path) -> String {
     path.with_extension("").iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("::")
 }
 
-/// Reads the files on all cores. Those that are sound are kept, so that their errors can be reported too.
+/// Reads the files in parallel. The files that parse are returned even if others do not, so that their planning errors
+/// can be reported in the same run.
 pub(crate) fn load(origins: Vec<Origin>) -> (Vec<Arc<SpecFile>>, Vec<Problem>) {
     let read = |(id, Origin { location, prefix, root })| {
         Ok(Arc::new(SpecFile { id, nodes: spec::load(&location)?, location, prefix, root }))

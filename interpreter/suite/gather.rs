@@ -22,7 +22,7 @@ impl Suite {
         Ok(Suite { all, chosen, shard, unread })
     }
 
-    /// Refuses a `--set` that nothing would take.
+    /// Refuses a `--set` whose name is not declared by any `let`, `each` or `cases`.
     pub fn with_known_overrides(self, settings: &Settings) -> Result<Suite, Vec<Problem>> {
         if settings.overrides.is_empty() || !self.unread.is_empty() {
             return Ok(self);
@@ -48,7 +48,7 @@ impl Suite {
         if problems.is_empty() { Ok(self) } else { Err(problems) }
     }
 
-    /// For a command that plans nothing.
+    /// Fails if any file could not be read. This is for commands that skip validation, which would report those errors.
     pub fn readable(self) -> Result<Suite, Vec<Problem>> {
         if self.unread.is_empty() { Ok(self) } else { Err(self.unread) }
     }

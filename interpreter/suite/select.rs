@@ -60,7 +60,8 @@ impl Selection {
         (self.filter.is_empty() || self.filter.iter().any(matches)) && !self.skip.iter().any(matches)
     }
 
-    /// Shards are dealt out in the order of the names, so they differ by at most one trial and do not depend on the order of the paths.
+    /// Applies the filters, tags and shard. Trials are dealt to the shards in turn, in order of name. So the shards
+    /// differ in size by at most one trial, and do not depend on the order of the paths.
     pub fn choose(&self, trials: &[Trial]) -> (Vec<Trial>, Option<Shard>) {
         let is_tagged = |trial: &Trial| self.tag.is_empty() || self.tag.iter().any(|tag| trial.tags.contains(tag));
         let chosen: Vec<&Trial> =

@@ -63,7 +63,8 @@ pub(crate) fn expand(files: &[Arc<SpecFile>], settings: &Settings) -> Result<Vec
 
 const LONGEST_NAME: usize = 1000;
 
-/// The later value would hide the earlier, under a name that claims both.
+/// Refuses a parameter that two `each` or `cases` nodes both set.
+/// The later value would hide the earlier one, while the trial's name would show both.
 fn refuse_repeated_parameters(check: &Node) -> Result<(), Problem> {
     let mut owners = HashMap::new();
     for (index, node) in check.children().iter().enumerate() {
@@ -100,7 +101,7 @@ fn duplicates(trials: &[Trial]) -> Vec<Problem> {
     repeated.take(50).map(problem).collect()
 }
 
-/// Each check with its tags. A tag holds whatever the guards say, so that a selection is the same on every device.
+/// Collects each check with its tags. Guards are not evaluated, so `--tag` selects the same trials on every device.
 fn find_checks<'a>(nodes: &'a [Node], outer: &[String], checks: &mut Vec<(&'a Node, Vec<String>)>) {
     let mut tags = outer.to_vec();
     own_tags(nodes, &mut tags);
@@ -117,7 +118,7 @@ fn find_checks<'a>(nodes: &'a [Node], outer: &[String], checks: &mut Vec<(&'a No
     }
 }
 
-/// The tags among the nodes, and in those of their blocks that hold no check.
+/// Collects the tags among `nodes`, and those in nested blocks that hold no check.
 fn own_tags(nodes: &[Node], tags: &mut Vec<String>) {
     for node in nodes {
         match node.name.as_str() {
@@ -129,7 +130,8 @@ fn own_tags(nodes: &[Node], tags: &mut Vec<String>) {
     }
 }
 
-/// The values of each entry that stands for several, by where it starts.
+/// The names that each list entry of an `each`, such as `targets('gfx*')`, expands to.
+/// The key is the entry's offset in its file.
 type Lists = HashMap<usize, Vec<String>>;
 
 fn lists(file: &SpecFile, checks: &[(&Node, Vec<String>)], settings: &Settings) -> Result<Lists, Problem> {

@@ -66,7 +66,8 @@ pub(super) struct Chip {
     /// Where a spec defined it.
     pub defined: Option<Span>,
     pub facts: Facts,
-    /// It lacks each word of the table that is neither here nor in `undecided`.
+    /// The capabilities and instructions that the chip has.
+    /// It lacks every word that is neither here nor in `undecided`.
     pub words: BTreeSet<String>,
     pub undecided: BTreeSet<String>,
     pub timings: BTreeMap<String, Facts>,

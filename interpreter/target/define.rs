@@ -39,7 +39,8 @@ pub(super) fn chip(table: &Table, node: &Node) -> Result<Chip, Problem> {
 struct Definition<'a> {
     table: &'a Table,
     chip: Chip,
-    /// The fields and words that this node has spoken of, each with whether it gave timings.
+    /// The fields and words that this node has set so far, to catch duplicates. The flag is true for an `instruction`
+    /// line, so that a word can have both a `has` line and timings.
     stated: HashSet<(&'a str, bool)>,
 }
 
@@ -72,7 +73,8 @@ impl<'a> Definition<'a> {
         }
     }
 
-    /// `fp8` means either kind, so what a node says of one side carries over to the other.
+    /// Keeps `fp8` consistent with `fp8_fnuz` and `fp8_ocp`. If the node mentions either kind, the chip has `fp8`
+    /// exactly when it has one of them. Otherwise a chip without `fp8` loses both kinds.
     fn settle_fp8(&mut self) {
         const KINDS: [&str; 2] = ["fp8_fnuz", "fp8_ocp"];
         let words = &mut self.chip.words;

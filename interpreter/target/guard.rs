@@ -68,7 +68,8 @@ impl Table {
         words.into_iter().collect()
     }
 
-    /// The instruction `exp` is no guard word, since the function has that name.
+    /// Whether a guard can use this capability or instruction.
+    /// The instruction `exp` is excluded, because that name already means the function.
     fn is_capability(&self, word: &str) -> bool {
         word != "exp" && self.words.contains(word)
     }
@@ -78,7 +79,8 @@ impl Table {
         if let Some(chip) = self.chip(name) {
             return ask(chip).map_or_else(|| Guard::Undecided(undecided(chip, word)), Guard::Known);
         }
-        // A new chip has nothing that belongs to the other vendor alone.
+        // The chip is not in the tables. If no known chip of its vendor has the word, assume that this one lacks it
+        // too.
         let vendor = vendor_of(name).map(Vendor::name);
         let mut kin = self.chips.iter().filter(|chip| vendor.is_none() || chip.text("vendor") == vendor);
         if name.is_empty() || kin.all(|chip| ask(chip) == Some(false)) {

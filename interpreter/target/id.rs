@@ -35,7 +35,7 @@ impl Id {
         Ok(id)
     }
 
-    /// A driver's name for its device, which may have features that are newer than this program.
+    /// Parses the name that a driver reports. Unlike `parse`, it accepts features that gpuspec does not know.
     pub fn of_device(arch: &str) -> Id {
         let mut parts = arch.split(':');
         let id = Id::of_chip(parts.next().unwrap_or_default());

@@ -32,11 +32,11 @@ impl Table {
         TABLE.clone()
     }
 
-    /// This table and a spec's `target` node, which hides a built-in chip of the same name.
+    /// Returns this table with the chip of a spec's `target` node added. It replaces a built-in chip of the same name.
     pub fn with(&self, node: &Node) -> Result<Table, Problem> {
         let chip = Chip { defined: Some(node.span.clone()), ..define::chip(self, node)? };
         if let Some(first) = self.chip(&chip.name).and_then(|chip| chip.defined.as_ref()) {
-            // One file can be included along two paths.
+            // The same node can be seen twice if its file is included by two paths, which is not an error.
             if first.range == node.span.range && first.file.text == node.span.file.text {
                 return Ok(self.clone());
             }

@@ -107,7 +107,7 @@ fn pairs<N: Number>(views: &[View<'_>], run: Range<usize>, combine: impl Fn(N, N
     a.into_iter().zip(b).map(|(a, b)| combine(a, b)).collect()
 }
 
-/// The halves depend on the length alone, so the result is the same on any number of cores.
+/// Sums in parallel by halving. The splits depend only on the length, so the result is the same on any number of cores.
 fn strided_sum<N: Number>(x: &View<'_>, first: usize, stride: usize, length: usize) -> N {
     if length <= 8 * LANES {
         return sum(&N::gather(x, (0..length).map(|step| first + step * stride)));

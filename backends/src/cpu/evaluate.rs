@@ -1,4 +1,4 @@
-//! Evaluates a formula for many positions at once, a term at a time. A value is its type's bits.
+//! Evaluates a formula for many positions at once, one term at a time. Each value is held as its raw bits in a `u64`.
 
 use std::ops::Range;
 
@@ -103,7 +103,8 @@ impl Evaluator<'_> {
         Ok(values)
     }
 
-    /// Each pair of a lane and a counter becomes a lane of the body, so long and short ranges are equally fast.
+    /// Evaluates a `sum`, `min` or `max` over a range. The body runs on batches of (lane, counter value) pairs, so the
+    /// batches are full whether the ranges are long or short.
     fn reduce(&self, op: Op, from: &Formula, to: &Formula, body: &Formula, lanes: &Lanes) -> Column {
         let counter = from.elem;
         let bounds = self.column(from, lanes)?.into_iter().zip(self.column(to, lanes)?);

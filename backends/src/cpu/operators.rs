@@ -143,7 +143,8 @@ fn fma(format: FloatFormat, [a, b, c]: [f64; 3]) -> f64 {
     round_to_odd(sum, (product - (sum - part)) + (c - part))
 }
 
-/// Marks in the last bit that `lost` was dropped from `rounded`, so that a second rounding sees no false tie.
+/// If `lost` is not zero, makes the last bit of `rounded` odd by moving it towards the exact value. A second rounding
+/// to a narrower type then cannot mistake the value for an exact tie.
 fn round_to_odd(rounded: f64, lost: f64) -> f64 {
     match lost {
         _ if lost == 0.0 || rounded.to_bits() & 1 == 1 => rounded,

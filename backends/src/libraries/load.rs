@@ -111,7 +111,7 @@ pub(crate) fn load(library: Library) -> Result<&'static Loaded, LoadError> {
     LOADED[library as usize].get_or_init(|| search(library)).as_ref().map_err(LoadError::clone)
 }
 
-/// Loads one file, as the Vulkan loader would a driver, and gives the system loader's words where that fails.
+/// Tries to load one file, as the Vulkan loader would load a driver. The error is the system loader's message.
 pub fn try_load(path: &Path) -> Result<(), String> {
     // Drivers start threads as they load, so unloading one is not safe.
     open(path).map(std::mem::forget)
@@ -133,7 +133,8 @@ fn search(library: Library) -> Result<Loaded, LoadError> {
     Err(refusal.map_or_else(|| LoadError::Absent(format!("{file_name} was not found ({advice})")), LoadError::Broken))
 }
 
-/// Whether the loader misses this file itself, and not one that it needs. The second form is macOS's.
+/// Whether the loader's error says that this file itself is missing, rather than one of its dependencies. The second
+/// pattern matches the message on macOS.
 fn is_absence(candidate: &Path, words: &str) -> bool {
     let name = candidate.display();
     words.starts_with(&format!("{name}: ")) && words.contains("No such file")

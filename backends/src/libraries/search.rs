@@ -1,6 +1,7 @@
 //! Where each library is looked for.
 //!
-//! CubeCL loads the drivers and compilers too, and a process must hold one copy of each: so its order comes first.
+//! CubeCL also loads the drivers and compilers, and a process must hold only one copy of each. So the places that
+//! CubeCL searches are tried first, in its order.
 
 use std::env;
 use std::path::PathBuf;

@@ -49,7 +49,8 @@ fn amd_chip(root: &Root, node: &str) -> Option<AmdChip> {
     })
 }
 
-/// The version that is loaded, which may not be the one that is installed. Its upper bits are not part of the number.
+/// The version of the MES firmware that is loaded, which may differ from the one installed. Only the low 12 bits of the
+/// reported value are the version.
 fn mes_firmware(root: &Root, pci: &str) -> Option<u32> {
     let from_debugfs = || {
         let table = root.read(&format!("/sys/kernel/debug/dri/{pci}/amdgpu_firmware_info"))?;

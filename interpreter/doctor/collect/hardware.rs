@@ -14,7 +14,7 @@ const NVSWITCH_DEVICES: [u32; 3] = [0x1ac2, 0x1af1, 0x22a3];
 /// Windows puts this here only when it has an NVIDIA driver.
 const WSL_LIBCUDA: &str = "/usr/lib/wsl/lib/libcuda.so.1";
 
-/// The vendors, NVIDIA and AMD alone, whose compute GPUs this machine has. It reads a few files and opens no device.
+/// Which of NVIDIA and AMD have a compute GPU in this machine. This reads a few files and opens no device.
 pub(crate) fn gpus_present() -> Vec<Vendor> {
     let gpus = hardware(&Root::real()).gpus;
     [Vendor::Nvidia, Vendor::Amd].into_iter().filter(|&vendor| gpus.iter().any(|gpu| gpu.vendor == vendor)).collect()
@@ -27,9 +27,9 @@ pub(crate) fn hardware(root: &Root) -> Hardware {
         let Some((vendor_id, vendor)) = read("vendor").and_then(|id| Some((id, pci_vendor(id)?))) else { continue };
         let (class, device) = (read("class").unwrap_or(0), read("device").unwrap_or(0));
         let driver = root.link_name(&format!("{PCI_DEVICES}/{address}/driver"));
-        // Instinct cards are accelerators; Intel's accelerators are NPUs.
+        // AMD's Instinct cards have the accelerator class. Intel's devices of that class are NPUs, not GPUs.
         let is_gpu = class >> 16 == DISPLAY_CLASS || (class >> 16 == ACCELERATOR_CLASS && vendor == Vendor::Amd);
-        // The `radeon` driver has chips from before ROCm, such as a server's console.
+        // The `radeon` driver only runs chips too old for ROCm, such as the one behind a server's console.
         if is_gpu && driver.as_deref() != Some("radeon") {
             let pci_id = Some(format!("{vendor_id:04x}:{device:04x}"));
             found.gpus.push(Gpu { vendor, place: address.clone(), pci_id, driver });
@@ -46,7 +46,7 @@ pub(crate) fn hardware(root: &Root) -> Hardware {
     found
 }
 
-/// Sandboxes and WSL hide the PCI bus.
+/// Files that show that an NVIDIA GPU is present, for sandboxes and WSL, where the PCI bus is hidden.
 fn nvidia_traces(root: &Root) -> Vec<String> {
     if root.exists("/dev/dxg") && root.exists(WSL_LIBCUDA) {
         return vec![WSL_LIBCUDA.to_owned()];

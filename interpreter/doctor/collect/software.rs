@@ -107,7 +107,7 @@ fn vulkan_manifests(root: &Root, environment: &Environment) -> Vec<String> {
 fn vulkan_driver(root: &Root, manifest: &str) -> VulkanDriver {
     let parsed = serde_json::from_str::<serde_json::Value>(&root.read(manifest).unwrap_or_default());
     let library = parsed.ok().and_then(|json| Some(json["ICD"]["library_path"].as_str()?.to_owned()));
-    // A bare name is the dynamic loader's to find; any other path starts from the manifest.
+    // A bare name is left for the dynamic loader to find. A relative path starts from the manifest's folder.
     let placed = |library: String| match library.contains('/') {
         true => Path::new(manifest).with_file_name("").join(library).to_string_lossy().into_owned(),
         false => library,

@@ -1,4 +1,4 @@
-//! The operating system, and the box that this process is in.
+//! The operating system, and the container that this process runs in, if any.
 
 use super::root::{field, number};
 use super::{Environment, Root};

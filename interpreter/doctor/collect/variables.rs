@@ -30,7 +30,8 @@ const PREFIXES: [&str; 23] = [
     "VK_",
     "WGPU_",
 ];
-/// Evidence ends up in public bug reports, and anyone can name a variable `GPU_CLOUD_TOKEN`.
+/// A variable's value is hidden if its name has one of these words. Evidence ends up in public bug reports, and a
+/// secret such as `GPU_CLOUD_TOKEN` can match one of the prefixes above.
 const PRIVATE_WORDS: [&str; 10] =
     ["AUTH", "CREDENTIAL", "EMAIL", "HOSTNAME", "KEY", "PASS", "SECRET", "TOKEN", "URL", "USERNAME"];
 

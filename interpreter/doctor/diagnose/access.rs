@@ -149,7 +149,8 @@ fn container_fix(kind: &str, vendor: Vendor) -> &'static str {
     }
 }
 
-/// A scheduler closes the nodes of other jobs' GPUs, so a GPU's own node counts only when all of its like are closed.
+/// Finds device nodes that this process may not open. A scheduler blocks the nodes of other jobs' GPUs on purpose, so a
+/// per-GPU node counts as a cause only when no per-GPU node opens.
 pub(super) fn nodes_refused(case: &Case) -> Option<Finding> {
     let nodes = nodes_of(case.machine(), case.backend);
     let is_shared = |node: &Node| !node.path.ends_with(|c: char| c.is_ascii_digit());

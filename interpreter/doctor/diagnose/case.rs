@@ -81,7 +81,8 @@ fn runtime_fails(evidence: &Evidence, runtime: &Runtime, step: &Step) -> bool {
     let gave_no_gpu = !runtime.devices.iter().any(|device| device.counts_as_gpu(runtime.backend));
     match step.outcome {
         RungOutcome::Passed | RungOutcome::Absent => gave_no_gpu && owes_a_gpu(evidence, runtime.backend),
-        // A toolkit's stub compiler crashes as it loads, which harms nothing where there is no GPU to compile for.
+        // A toolkit's stub compiler crashes as it loads. If the runtime is absent too, that matters only where the
+        // machine has a GPU for this backend.
         _ if step.rung == Rung::Libraries && runtime.steps.iter().any(|later| later.outcome == RungOutcome::Absent) => {
             owes_a_gpu(evidence, runtime.backend)
         }
@@ -95,7 +96,8 @@ fn owes_a_gpu(evidence: &Evidence, backend: Backend) -> bool {
     let other_works =
         |(id, device): (DeviceId, &Device)| id.backend != backend && vendor_of(id.backend).is_some() && device.works();
     match vendor_of(backend) {
-        // Many processors hold a Radeon that nobody means to compute on, beside the card that they do.
+        // Many processors have a built-in Radeon that nobody means to compute on.
+        // So a missing ROCm is no fault when another vendor's GPU works.
         Some(Vendor::Amd) if evidence.lacks(libraries_of(backend)[0]) && evidence.all_devices().any(other_works) => {
             false
         }

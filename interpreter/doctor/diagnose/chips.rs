@@ -25,7 +25,8 @@ pub(super) struct Override {
     risk: &'static str,
 }
 
-/// Only where public reports show one working. For gfx1150 and gfx1151 they show more harm than help.
+/// The value of `HSA_OVERRIDE_GFX_VERSION` to suggest for a chip, if public reports show one that works. There is none
+/// for gfx1150 and gfx1151, where the reports show more harm than help.
 pub(super) fn supported_override(chip: &str) -> Option<Override> {
     let (value, risk) = match chip {
         "gfx1011" | "gfx1012" => ("10.1.0", "AMD does not support RDNA1, with or without it"),
@@ -45,7 +46,8 @@ pub(super) fn override_target(value: &str) -> Option<String> {
     }
 }
 
-/// The chip as the kernel knows it; the runtime repeats whatever the override says.
+/// The device's chip according to the kernel driver.
+/// The runtime cannot be trusted here, because it reports whichever chip the override names.
 pub(super) fn real_chip<'a>(evidence: &'a Evidence, device: &'a Device) -> &'a str {
     let chips = &evidence.machine.drivers.amd_chips;
     let at_its_address = chips.iter().find(|chip| Some(&chip.pci) == device.pci.as_ref());
@@ -116,7 +118,8 @@ fn beside_a_card(evidence: &Evidence, backend: Backend, integrated: &Device) -> 
             format!("{backend}:{index} is the processor's integrated GPU, and programs that use every GPU meet it.")
         }
     };
-    // A mask that is already set has renumbered the devices, so the new one is made of its entries.
+    // A mask that is already set has renumbered the devices.
+    // So the suggested mask must use that mask's entries, not the device indices.
     let mask = evidence.machine.variable("HIP_VISIBLE_DEVICES").or(evidence.machine.variable("CUDA_VISIBLE_DEVICES"));
     let entry = |card: &&Device| {
         let listed = mask.and_then(|mask| mask.split(',').nth(card.index as usize));

@@ -46,7 +46,7 @@ impl Finding {
     }
 }
 
-/// A word as a shell must be given it.
+/// Quotes a word so that it is safe to paste into a shell.
 pub(super) fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
 }

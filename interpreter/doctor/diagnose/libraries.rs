@@ -110,7 +110,7 @@ fn installation(library: &str, in_container: bool) -> &'static str {
 pub(super) fn missing_symbol(case: &Case) -> Option<Finding> {
     let phrases =
         ["has no function cu", "has no function hip", "has no function nvrtc", "Missing symbol cu", "HIP symbol `"];
-    // Later, a linker may say this of a kernel's own mistake.
+    // "undefined symbol" counts only at start-up. Later it may be a linker's complaint about the user's kernel.
     let undefined = case.at_start() && case.says(&["undefined symbol"]);
     let paths = libraries_of(case.backend).iter().filter_map(|library| case.evidence.path_of(library));
     (undefined || case.says(&phrases)).then(|| {

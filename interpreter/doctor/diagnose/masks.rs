@@ -34,7 +34,8 @@ pub(super) fn hide_the_gpu(case: &Case) -> Option<Finding> {
 pub(super) fn suspicions(evidence: &Evidence) -> Vec<Finding> {
     let machine = &evidence.machine;
     let (nvidia, amd) = (gpu_count(machine, Vendor::Nvidia), gpu_count(machine, Vendor::Amd));
-    // Partitions make more devices than the bus shows, so a runtime that has devices is believed.
+    // A partitioned GPU gives more devices than the bus shows.
+    // So a mask is checked against the bus's count only when the runtime lists no devices.
     let unless_seen = |count: Option<usize>, backend| count.filter(|_| evidence.devices(backend).is_empty());
     let (nvidia, amd) = (unless_seen(nvidia, Backend::Cuda), unless_seen(amd, Backend::Hip));
     let masks = [(CUDA, nvidia), (ROCR, amd), (HIP, amd), (ORDINAL, amd)].into_iter();
@@ -84,7 +85,8 @@ fn is_valid(entry: &str) -> bool {
     index(entry).is_some() || is_uuid(entry.trim())
 }
 
-/// A runtime reads a mask up to its first bad entry, so that entry decides.
+/// Finds a mask that hides every GPU.
+/// A runtime stops reading a mask at its first bad entry, so all are hidden when the very first entry is bad.
 fn hides_all(machine: &Machine, name: &str, count: Option<usize>) -> Option<Finding> {
     let value = machine.variable(name)?;
     let first = value.split(',').next().unwrap_or_default();

@@ -31,7 +31,8 @@ pub(super) fn driver_mismatch(case: &Case) -> Option<Finding> {
     let no_compat = cuda_says(case, &["COMPAT_NOT_SUPPORTED", "forward compatibility was attempted"]);
     let mismatch = cuda_says(case, &["SYSTEM_DRIVER_MISMATCH", "Driver/library version mismatch"]);
     let in_compat = path.is_some_and(|path| path.contains("/compat"));
-    // A compatibility library is meant to differ from the module, so only the driver's word counts against it.
+    // A forward-compatibility libcuda is meant to differ in version from the kernel module. It is blamed only when the
+    // driver itself reports an error.
     let differs = case.backend == Backend::Cuda && case.at_start() && versions.is_some() && !in_compat;
     if !(no_compat || mismatch || differs) {
         return None;

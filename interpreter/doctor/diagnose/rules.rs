@@ -18,7 +18,7 @@ const BY_STATE: &[Rule] = &[
     amd::sdma,
 ];
 
-/// Causes that an error's own words point to. These need no ladder, so they serve `run` too.
+/// Causes that can be recognised from an error message. They need no ladder, so `gpuspec run` uses them too.
 const BY_ERROR: &[Rule] = &[
     libraries::stub,
     nvidia::driver_mismatch,

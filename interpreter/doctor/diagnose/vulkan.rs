@@ -14,7 +14,8 @@ pub(super) fn no_adapter(case: &Case) -> Option<Finding> {
     cause(case.evidence).filter(|_| case.backend == Backend::Wgpu && case.found_no_gpu())
 }
 
-/// A compute node with no Vulkan at all is healthy. One whose Vulkan is broken, or runs on the CPU unnoticed, is not.
+/// Warns if the GPU's Vulkan driver is broken, or if a software renderer has silently taken its place. Having no Vulkan
+/// at all is normal on a compute node, and gets no warning.
 pub(super) fn suspicions(evidence: &Evidence) -> Vec<Finding> {
     let adapters = evidence.devices(Backend::Wgpu);
     if evidence.runtime(Backend::Wgpu).is_none() || evidence.lacks(VULKAN) || adapters.iter().any(|one| !one.emulated) {

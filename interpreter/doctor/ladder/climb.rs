@@ -38,7 +38,7 @@ pub(crate) struct Choice {
 
 pub(crate) struct Ladder<'a> {
     pub evidence: &'a mut Evidence,
-    /// For each rung.
+    /// The deadline for each rung.
     pub timeout: Duration,
     pub out: &'a mut dyn Write,
 }
@@ -118,13 +118,13 @@ impl Ladder<'_> {
         }
         self.show(summary::libraries(self.evidence, backend).iter().chain(&runtime.steps).map(render::step).collect())?;
 
-        // It would hang or crash again.
+        // The runtime's library hung or crashed as it loaded, so starting the runtime would do the same.
         if !self.evidence.libraries.contains_key(libraries_of(backend)[0]) {
             self.evidence.runtimes.push(runtime);
             return Ok(());
         }
 
-        // A new worker, in which no BLAS has been loaded first.
+        // Start the runtime in a new worker, because the first one may have loaded the BLAS library.
         let step = match self.worker().ask::<Vec<Device>>(Rung::RuntimeStart, &Request::Start(backend))? {
             Ok(devices) => {
                 let detail = counted(devices.len(), "device");
@@ -143,7 +143,7 @@ impl Ladder<'_> {
         Ok(())
     }
 
-    /// The Vulkan loader passes over a driver that does not load, and keeps the reason to itself.
+    /// Loads each Vulkan driver directly to get its error. The Vulkan loader skips a broken driver without saying why.
     fn load_vulkan_drivers(&mut self) -> io::Result<()> {
         let mut worker = self.worker();
         for driver in self.evidence.machine.software.vulkan_drivers.iter_mut().filter(|one| one.error.is_none()) {
@@ -166,7 +166,7 @@ impl Ladder<'_> {
         }
         drop(worker);
 
-        // These stand apart: each has a worker of its own, and runs even if another has failed.
+        // These rungs are independent. Each gets its own worker, and runs even if another has failed.
         let apart: &[Rung] = match id.backend {
             Backend::Hip => &[Rung::Printf, Rung::BuiltIn, Rung::Blas],
             Backend::Cuda => &[Rung::BuiltIn, Rung::Blas],
@@ -201,7 +201,8 @@ impl Ladder<'_> {
         self.show(text).map(|()| outcome)
     }
 
-    /// The only setting that doctor tries. It holds for one worker, and cannot harm the GPU.
+    /// Repeats the rungs with the DMA engines off. This is the only setting that doctor experiments with: it applies to
+    /// one worker, and cannot harm the GPU.
     fn retry_without_sdma(&mut self, id: DeviceId, place: usize, hung: Rung) -> io::Result<()> {
         if self.evidence.machine.variable(SDMA) == Some("0") {
             return Ok(());

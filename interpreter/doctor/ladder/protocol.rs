@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::doctor::evidence::{Rung, RungOutcome};
 
-/// Each with the type of its answer.
+/// The comment on each variant names the type of its answer.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
     /// `Hardware`
@@ -24,7 +24,8 @@ pub(super) enum Request {
     Load(PathBuf),
     /// `Vec<Device>`
     Start(Backend),
-    /// `String`, what was done. A worker gets one device's rungs, in order, from `Open`; `BuiltIn` opens it for itself.
+    /// `String`, which describes what was done. A worker must get one device's rungs in order, starting from `Open`.
+    /// `BuiltIn` is the exception, as it opens the device itself.
     Climb(DeviceId, Rung),
 }
 

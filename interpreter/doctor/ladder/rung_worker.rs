@@ -12,7 +12,7 @@ use crate::process::{NoReply, Reply, Supervisor};
 
 pub(super) struct RungWorker {
     supervisor: Supervisor<Request, Answer>,
-    /// For each rung.
+    /// The deadline for each rung.
     timeout: Duration,
     /// What the worker printed for the last request.
     pub printed: String,

@@ -21,7 +21,7 @@ const FAILURES_KEPT: usize = 5;
 pub(super) fn smoke(id: DeviceId, timeout: Duration) -> io::Result<Step> {
     let (report, errors) = (output_file()?, output_file()?);
     let mut command = this_program();
-    // The user's choice of checks and reports is for their own runs.
+    // Clear the user's `GPUSPEC_*` variables, so that their filters and report files do not apply to this run.
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GPUSPEC_")) {
         command.env_remove(name);
     }
@@ -37,7 +37,7 @@ pub(super) fn smoke(id: DeviceId, timeout: Duration) -> io::Result<Step> {
         thread::sleep(POLL);
         child.try_wait().transpose()
     });
-    // The run is a child of the same terminal, so Ctrl-C ends it too. Its exit then says nothing of the device.
+    // Ctrl-C also reaches the child, which shares this terminal. Its exit status then says nothing about the device.
     let status = match ended {
         Ok(Some(Ok(status))) if !is_interrupted() => status,
         unfinished => {

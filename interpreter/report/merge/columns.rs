@@ -1,4 +1,4 @@
-//! Which devices of which runs are one device of the merged report.
+//! Groups the devices of several runs into columns. Each column becomes one device of the merged report.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -6,7 +6,8 @@ use super::join::distinct;
 use crate::report::model::{DeviceRecord, Report};
 use crate::suite::Shard;
 
-/// Shards that start further apart than this are taken for different nights', where there is a choice.
+/// When a shard could join several columns, it avoids one that started more than this far from it, since that is
+/// probably another night's run.
 const NIGHT_SECONDS: u64 = 12 * 3600;
 
 /// One device of one run, or the same kind of device in each shard of a run. It is never empty.
@@ -27,7 +28,7 @@ pub(super) fn columns(runs: &[Report]) -> Vec<Column<'_>> {
     for (position, run) in runs.iter().enumerate() {
         members.extend(run.devices.iter().map(|device| Member { position, run, device }));
     }
-    // Every first shard opens its column before a later shard chooses among them.
+    // Sort by shard index, so that each first shard has started its column before later shards choose one to join.
     members.sort_by_key(|member| member.index());
     let mut columns: Vec<Column> = Vec::new();
     for member in members {
@@ -59,7 +60,7 @@ pub(super) fn records(columns: &[Column]) -> Vec<DeviceRecord> {
             }
         }
     }
-    // An id from a file may itself look like one that was made here.
+    // Ids can still collide, because an input report may already have an id with an `@` suffix.
     let mut taken = HashSet::new();
     for record in &mut records {
         while !taken.insert(record.id.clone()) {

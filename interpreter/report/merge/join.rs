@@ -1,4 +1,4 @@
-//! The reports of runs to one report.
+//! Joins the reports of several runs into one report.
 
 use std::collections::HashMap;
 
@@ -24,7 +24,7 @@ pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged
     // The order of the files makes no difference.
     runs.sort_by_cached_key(|run| (run.started_millis(), run.shard.as_ref().map(|shard| shard.index), hosts(run)));
     if let Some(baseline) = baseline {
-        // Before the join, while each device is still on one machine.
+        // Judge before joining, while each device still has its own id and a single host.
         runs.iter_mut().for_each(|run| baseline.judge_all(run));
     }
     let mut report = match runs.as_slice() {
@@ -71,7 +71,7 @@ fn join(runs: &[Report]) -> Report {
 
     let unfinished = runs.iter().filter(|run| !run.complete).map(|run| format!("{} did not finish", describe(run)));
     let lost = columns.iter().zip(&devices).filter_map(|(column, device)| column.gap(device, runs, &columns));
-    // With no device, such a run would leave no trace among the results.
+    // A run with no device has no results, so list it as a gap or it would go unnoticed.
     let idle = runs.iter().filter(|run| run.complete && run.devices.is_empty());
     let gaps: Vec<String> =
         unfinished.chain(lost).chain(idle.map(|run| format!("{} had no device", describe(run)))).collect();

@@ -1,4 +1,4 @@
-//! What a word with no quotes is, or why it is nothing.
+//! Classifies an unquoted word as text or a number, or explains why it is not valid.
 
 use super::lex::TokenKind;
 use crate::spec::words::{brief, unit_like};
@@ -19,7 +19,7 @@ pub(super) fn forbidden(c: char) -> Refusal {
     (format!("the invisible character U+{:04X} cannot stand in a spec", u32::from(c)), help.into())
 }
 
-/// Whether this text, which starts with `#`, is a shell's comment and no attempt at a keyword.
+/// Whether this text, which starts with `#`, is a shell-style comment rather than an attempt at a keyword like `#true`.
 pub(super) fn is_hash_comment(text: &str) -> bool {
     let word = text[1..].split(|c: char| !c.is_ascii_alphabetic() && c != '-' && c != '+').next().unwrap_or_default();
     keyword_like(word).is_none() && word != "null"

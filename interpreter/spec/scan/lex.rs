@@ -49,7 +49,7 @@ pub(super) fn is_space(c: char) -> bool {
 pub(super) struct Lexer<'a> {
     text: &'a str,
     at: usize,
-    /// The text, with spaces for what the parser is not to see.
+    /// A copy of the text for the kdl crate, in which whatever it must not see is replaced by spaces.
     pub kept: Vec<u8>,
 }
 
@@ -164,7 +164,8 @@ fn annotation_length(text: &str) -> Option<usize> {
     (!name.is_empty() && bare::classify(name) == Ok(TokenKind::Text)).then_some(text.len() - rest.len())
 }
 
-/// A word runs on over signs that KDL forbids in one, so that `a/b` or `f(x)` is refused whole.
+/// The length of an unquoted word. It includes signs that KDL forbids in a word, so that `a/b` or `f(x)` gets one error
+/// for the whole of it.
 fn word_length(text: &str) -> usize {
     let ends = |(at, c): &(usize, char)| {
         c.is_whitespace()

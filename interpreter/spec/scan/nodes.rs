@@ -7,21 +7,22 @@ use super::lex::{Lexer, ScanError, Token, TokenKind};
 use crate::spec::{Problem, SourceFile, Span};
 
 const MAX_DEPTH: usize = 64;
-/// Past this many, the file is no spec at all.
+/// Scanning stops after this many errors, since the file is probably not a spec.
 const MAX_SLIPS: usize = 1000;
 
-/// The name that a malformed node is left with, so that its neighbours can still be checked.
+/// A malformed node is replaced by a node of this name, so that the nodes around it can still be checked.
 pub(in crate::spec) const DAMAGED: &str = "$";
 
 pub(in crate::spec) struct Scanned {
-    /// Well-formed KDL, with each byte that remains in its place.
+    /// Well-formed KDL. Removed text is replaced by spaces, so byte offsets still match the original file.
     pub text: String,
     /// Where each node of the top level stands.
     pub nodes: Vec<Range<usize>>,
     pub problems: Vec<Problem>,
 }
 
-/// An error means that the file's structure is lost, so that nothing more can be said of it.
+/// Returns `Err` if an error, such as an unclosed block, makes the rest of the file unreadable. Errors that the scanner
+/// can recover from are in [`Scanned::problems`].
 pub(in crate::spec) fn scan(file: &Arc<SourceFile>) -> Result<Scanned, Vec<Problem>> {
     let next = Token { kind: TokenKind::Newline, range: 0..0, slip: None };
     let mut scanner = Scanner {

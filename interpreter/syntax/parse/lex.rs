@@ -79,7 +79,8 @@ fn name_length(text: &str, start: usize) -> Parsed<usize> {
     if model.starts_with(|c: char| !c.is_ascii_digit()) {
         return Ok(end);
     }
-    // A sign belongs to the pattern only where no operand follows it.
+    // A `*`, `+` or `-` is part of the pattern only if no operand follows.
+    // So `gfx94*` is a pattern, and `gfx942*2` is a product.
     let is_suffix = |at: usize, signs: &[char]| {
         text[at..].strip_prefix(signs).map(str::trim_start).is_some_and(|after| {
             after.is_empty() || after.starts_with("!=") || after.starts_with([')', ']', ',', '?', ':', '&', '|', '='])

@@ -1,4 +1,4 @@
-//! A compiler that remembers.
+//! Compiles kernels through the cache on disk.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,7 @@ impl Cache {
         Cache { store: Store::new(dir, max_bytes) }
     }
 
-    /// As [`compile`], and says whether the kernel came from the cache. Refusals are never kept, nor is WGSL.
+    /// Like [`compile`], but also says whether the kernel came from the cache. Errors and WGSL are never cached.
     pub fn compile(&self, source: &Source) -> Result<(Compiled, bool), CompileError> {
         if source.language == Language::Wgsl {
             return Ok((compile(source)?, false));
@@ -29,7 +29,8 @@ impl Cache {
             return Ok((compiled, true));
         }
         let compiled = build.compile()?;
-        // A header that was edited meanwhile may have been read in either state.
+        // Store the kernel only if its key is unchanged.
+        // If a header was edited during the compilation, the compiler may have read either version.
         if let Some(before) = before.filter(|before| key(&build) == Some(*before)) {
             _ = self.store.put(before, &compiled);
         }

@@ -1,6 +1,7 @@
 //! Every header that a source could include.
 //!
-//! Conditions are not evaluated, and a name is taken from every folder that has it. So too many files are found, never too few.
+//! `#if` conditions are not evaluated, and a name is looked up in every folder, not only the first that has it. So the
+//! search may find too many files, but never too few.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -12,13 +13,13 @@ use regex::bytes::Regex;
 
 pub(super) struct Headers<'a> {
     folders: &'a [PathBuf],
-    /// The vendors' headers do include through macros, but only each other.
+    /// The vendors' header folders. `#include MACRO` is tolerated in these, since they only include each other.
     toolkit: &'a [PathBuf],
     /// Each file under every path that reaches it, with a hash of its contents.
     found: BTreeMap<PathBuf, [u8; 32]>,
 }
 
-/// Past this, folders that link to themselves are suspected.
+/// The search gives up after this many headers, which most likely means that a folder links to itself.
 const MOST_HEADERS: usize = 20_000;
 
 impl<'a> Headers<'a> {
@@ -30,7 +31,7 @@ impl<'a> Headers<'a> {
         self.found
     }
 
-    /// None where the text, or a header that it reaches, cannot be followed.
+    /// Records every header that `text` can reach. Returns `None` if they cannot all be determined.
     pub fn follow_text(&mut self, text: &[u8]) -> Option<()> {
         let paths = included(text, false)?.iter().flat_map(|name| self.places(name, None)).collect();
         self.follow(paths)
@@ -68,7 +69,8 @@ impl<'a> Headers<'a> {
     }
 }
 
-/// The names that a text includes or asks after. None where it also depends on something else.
+/// The header names in a text's `#include` and `__has_include` directives. Returns `None` if an untrusted text has an
+/// input that cannot be tracked, such as `#include MACRO` or `__TIME__`.
 fn included(text: &[u8], trusted: bool) -> Option<Vec<PathBuf>> {
     static SPLICE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\\[ \t]*\r?\n").expect("it is valid"));
     static VOLATILE: LazyLock<Regex> =

@@ -19,7 +19,7 @@ const HIDDEN_INPUTS: [&str; 7] = [
     "CPLUS_INCLUDE_PATH",
 ];
 
-/// None where the result could depend on something that cannot be followed.
+/// The cache key, or `None` if the result could depend on an input that the key cannot cover.
 pub(super) fn key(build: &Build) -> Option<blake3::Hash> {
     let hip = build.source.language == Language::Hip;
     let hidden = hip && HIDDEN_INPUTS.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
@@ -35,7 +35,7 @@ pub(super) fn key(build: &Build) -> Option<blake3::Hash> {
     for header in &build.options.forced {
         headers.follow_forced(header)?;
     }
-    // The program holds our own wrapper, so a change to that is a new key too.
+    // `build.program` includes gpuspec's wrapper around the source, so changing the wrapper changes the key.
     let words = build.options.words(build.source.language, &build.source.target);
     let loader_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let compiler = (build.compiler.title(), compiler_files(build.compiler.path(), &loader_path)?);
@@ -53,7 +53,7 @@ fn may_name_a_file(option: &str) -> bool {
             || READERS.iter().any(|flag| option.starts_with(flag)))
 }
 
-/// The compiler's library, and those that may do its work, each with its size and the times of its last change.
+/// The compiler's library and the helper libraries that it may load, each with its size, mtime and ctime.
 fn compiler_files(library: &Path, loader_path: &OsStr) -> Option<Vec<(PathBuf, [i64; 5])>> {
     const PARTS: [&str; 5] =
         ["libnvrtc-builtins.so", "libhiprtc-builtins.so", "libamd_comgr.so", "libLLVM", "libclang-cpp"];

@@ -18,7 +18,8 @@ const ABANDONED: Duration = Duration::from_secs(3600);
 pub(super) struct Store {
     folder: PathBuf,
     max_bytes: u64,
-    /// What may still be written before the folder is measured again, which is too slow to do for each kernel.
+    /// How many bytes may be written before the folder's size is measured again.
+    /// Measuring it for every kernel would be too slow.
     allowance: AtomicU64,
 }
 
@@ -35,7 +36,7 @@ impl Store {
         if checksum(key, payload) != *sum {
             return None;
         }
-        // Eviction goes by this time.
+        // Mark the file as recently used, since eviction goes by modification time.
         _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         postcard::from_bytes(payload).ok()
     }
@@ -62,7 +63,8 @@ impl Store {
         self.folder.join(format!("{key}{FINISHED}"))
     }
 
-    /// Removes the kernels that were used longest ago, and no file that is not ours. Others may be doing the same.
+    /// Removes the least recently used kernels until the rest fit in `bytes`. Files that the cache did not write are
+    /// left alone. Other processes may be shrinking the folder at the same time.
     fn shrink_to(&self, bytes: u64) -> io::Result<()> {
         let mut kernels = Vec::new();
         for entry in fs::read_dir(&self.folder)?.flatten() {

@@ -1,4 +1,4 @@
-//! One compilation: the user's source wrapped in ours, and the compiler's answer put in the user's terms.
+//! One compilation. It wraps the user's source in gpuspec's own code, and maps errors back to the user's source.
 
 use std::path::{Path, PathBuf};
 
@@ -24,9 +24,9 @@ const HIP_ASSERT: &str = "#if !defined(assert) && defined(NDEBUG)
 pub(crate) struct Build<'a> {
     pub source: &'a Source,
     pub compiler: &'static Rtc,
-    /// All that the compiler is given to read.
+    /// The full text that the compiler gets: the user's source and the wrapper around it.
     pub program: String,
-    /// Its folders are all that are searched, the toolkit's too.
+    /// The user's options, with the source's folder and the toolkit's folders added to the include path.
     pub options: Options,
     pub toolkit: Vec<PathBuf>,
     directory: Option<PathBuf>,
@@ -49,7 +49,8 @@ impl<'a> Build<'a> {
 
     pub fn compile(&self) -> Result<Compiled, CompileError> {
         let source = self.source;
-        // NVRTC looks for headers beside the program's name, so a bare one would add the working folder.
+        // NVRTC looks for headers in the folder of the program's name.
+        // With a bare file name, it would search the working folder.
         let beside = self.directory.as_deref().unwrap_or(Path::new("/dev/null")).join("gpuspec-kernel.cu");
         let name = self.compiler.pick(beside.to_string_lossy(), "gpuspec-kernel.hip".into());
         let words = self.options.words(source.language, &source.target);
@@ -68,9 +69,10 @@ impl<'a> Build<'a> {
         }
     }
 
-    /// A compiler that refuses everything, as one with a full disk does, has given no verdict on the source.
+    /// Checks that the compiler accepts a trivial kernel. If it refuses everything, as it does when the disk is full,
+    /// its errors say nothing about the user's source.
     fn compiles_a_sound_kernel(&self, name: &str) -> Result<(), CompileError> {
-        // The device's own target may be one that this compiler cannot take.
+        // Skip the test when the user chose the target, because this compiler may not support the device's own.
         if self.options.names_target {
             return Ok(());
         }
@@ -146,7 +148,8 @@ fn program(source: &Source, toolkit: &[PathBuf]) -> Result<String, CompileError>
     let (templates, assertions) = (signature::TEMPLATES, signature::assertions(source));
     let (declarations, macros, body_line) = (defines.declarations, defines.macros, head.lines().count() + 1);
     let assert = if source.language == Language::Hip { HIP_ASSERT } else { "" };
-    // The empty declaration draws the error of a source that stops in mid-air, which is then the user's and not ours.
+    // If the user's source ends in mid-declaration, the empty `extern "C++" {}` triggers the error while the `#line`
+    // still names the user's file. Otherwise the error would point into the wrapper.
     Ok(format!(
         "#line 1 \"{SIGNATURE}\"\n{templates}{assert}\
          #line 1 \"{USER}\"\n{head}\n\
@@ -156,8 +159,8 @@ fn program(source: &Source, toolkit: &[PathBuf]) -> Result<String, CompileError>
     ))
 }
 
-/// The length of the opening lines that only include the toolkit's headers.
-/// The macros go in after them, since names such as `T` and `N` are those headers' too.
+/// The length in bytes of the opening lines that only include the toolkit's headers. The macros of `define` go after
+/// these lines, because those headers also use names such as `T` and `N`.
 fn leading_includes(text: &str, toolkit: &[PathBuf]) -> usize {
     let harmless = |line: &&str| {
         let line = line.trim();

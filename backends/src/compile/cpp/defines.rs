@@ -53,7 +53,7 @@ fn type_name(elem: Elem, language: Language, declarations: &mut String) -> Resul
         _ = writeln!(declarations, "#include <{}_{header}.h>", if cuda { "cuda" } else { "hip/hip" });
         let name =
             if elem == F16 { name.to_owned() } else { format!("{}_{name}", if cuda { "__nv" } else { "__hip" }) };
-        // A header that lacks the type then fails here, and not in the user's source.
+        // If the header lacks the type, this typedef fails first, so the error is not blamed on the user's source.
         _ = writeln!(declarations, "typedef {name} gpuspec_{elem};");
         Ok(name)
     };

@@ -32,7 +32,7 @@ pub(super) fn errors(log: &str) -> impl Iterator<Item = LoggedError<'_>> {
     })
 }
 
-/// The line that says most, of a log whose errors have no place.
+/// The most informative line of a log, for use when no error in it has a file and line.
 pub(super) fn headline(log: &str) -> &str {
     let mut lines = log.lines().map(str::trim).filter(|line| !line.is_empty());
     let error = lines.clone().find(|line| line.contains("error") || line.contains("fatal"));

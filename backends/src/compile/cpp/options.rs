@@ -37,7 +37,7 @@ impl Options {
             if let Some((_, folder)) = value_of(&FOLDERS) {
                 options.folders.push(absolute(folder));
             } else if let Some((_, header)) = value_of(&FORCED) {
-                // One that is not beside the source is left for the compiler to look for.
+                // If the header is not beside the source, pass its name unchanged so that the compiler searches for it.
                 options
                     .forced
                     .push(Some(absolute(header)).filter(|path| path.exists()).unwrap_or_else(|| header.into()));

@@ -52,7 +52,7 @@ pub(super) fn bindings(module: &Module, entry: &FunctionInfo) -> Vec<Binding> {
     module.global_variables.iter().filter_map(describe).collect()
 }
 
-/// For each argument, whether the kernel may write to it.
+/// Checks that the launch's arguments fit the bindings. Returns, for each argument, whether the kernel may write to it.
 pub(super) fn check(source: &Source, bindings: &[Binding]) -> Result<Vec<bool>, CompileError> {
     let (entry, given) = (&source.entry, source.params.len());
     let used = || bindings.iter().filter(|binding| binding.used);
@@ -68,7 +68,7 @@ pub(super) fn check(source: &Source, bindings: &[Binding]) -> Result<Vec<bool>, 
         return Err(wrong_count(source, if given < needed { needed } else { declared }));
     }
     let check_one = |(index, param): (usize, &Param)| {
-        // Entry points may each have their own variable at one binding.
+        // Several variables may share a binding, one for each entry point. Prefer the one that this entry point uses.
         let here = bindings.iter().filter(|binding| binding.group == 0 && binding.index as usize == index);
         let Some(Binding { kind, .. }) = here.max_by_key(|binding| (binding.used, fits(*param, binding.kind))) else {
             let message = format!("the source has no @group(0) @binding({index}) for argument {}", index + 1);
@@ -84,7 +84,8 @@ pub(super) fn check(source: &Source, bindings: &[Binding]) -> Result<Vec<bool>, 
     source.params.iter().enumerate().map(check_one).collect()
 }
 
-/// As in C++, an integer's sign does not count. A type that WGSL lacks goes in a 32-bit integer.
+/// Whether an argument can be passed to a binding. As in C++, signed and unsigned integers are interchangeable. A
+/// narrow type that WGSL lacks is passed in a 32-bit integer.
 fn fits(param: Param, kind: BindingKind) -> bool {
     match (param, kind) {
         (Param::Buffer, BindingKind::Storage { .. }) => true,

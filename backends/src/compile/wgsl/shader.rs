@@ -31,7 +31,8 @@ pub(crate) fn reflect(text: &str, entry: &str, capabilities: Capabilities) -> Re
     })
 }
 
-/// naga recurses once for each operator of a chain such as `a + b + …`.
+/// Runs `work` on a thread whose stack grows with the number of operators in `text`, because naga recurses once for
+/// each operator of a chain such as `a + b + …`.
 fn on_a_large_stack<T: Send>(
     text: &str,
     work: impl FnOnce() -> Result<T, CompileError> + Send,
@@ -62,7 +63,7 @@ fn parse(finished: &Finished) -> Result<(Module, ModuleInfo), CompileError> {
         refusal(error.message().to_owned(), span, error.emit_to_string_with_path(text, "kernel"))
     })?;
     let info = validate(&module, Capabilities::all()).map_err(|error| {
-        // The spans go from the whole function in to the fault.
+        // The spans run from outermost to innermost, so the last is closest to the fault.
         let span = error.spans().map(|(span, _)| *span).last();
         refusal(causes(&error), span, error.emit_to_string_with_path(text, "kernel"))
     })?;
@@ -78,7 +79,7 @@ fn causes(error: &WithSpan<ValidationError>) -> String {
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
-/// An offset in the finished text, as a line and column of the user's.
+/// Converts a byte offset in the finished text to a line and column in the user's source.
 fn place(finished: &Finished, offset: usize) -> Option<(usize, usize)> {
     let before = finished.text.get(finished.own.start..offset)?;
     Some((before.matches('\n').count() + 1, before.rsplit('\n').next()?.chars().count() + 1))

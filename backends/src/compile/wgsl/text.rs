@@ -1,4 +1,4 @@
-//! Finishing a user's WGSL, with every line left where it was.
+//! Adds directives and `define`s to a user's WGSL, without changing its line numbers.
 
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -23,7 +23,7 @@ pub(super) fn finish(source: &Source) -> Result<Finished, CompileError> {
     let start = text.len();
     text += &without_subgroups_directive(&source.text);
     let own = start..text.len();
-    // Directives must come first, and declarations may come in any order.
+    // The defines go at the end. WGSL needs its directives first, but allows a name to be used before it is declared.
     for (name, define) in &source.defines {
         let lacking = |what: String| Err(CompileError::Unsupported(format!("`{name}` is {what}, which WGSL lacks")));
         _ = match define {
@@ -47,7 +47,8 @@ pub(super) fn finish(source: &Source) -> Result<Finished, CompileError> {
     Ok(Finished { text, own })
 }
 
-/// The standard asks for `enable subgroups;`. naga refuses it, and has the built-ins without it.
+/// Blanks out `enable subgroups;`. The WGSL standard requires that directive, but naga rejects it and provides the
+/// subgroup built-ins anyway.
 fn without_subgroups_directive(text: &str) -> std::borrow::Cow<'_, str> {
     static ENABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\benable\s[\w\s,]*;").expect("it is valid"));
     static SUBGROUPS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\bsubgroups\b\s*,?").expect("it is valid"));

@@ -34,7 +34,7 @@ pub(super) fn conv2d<R: Runtime>(call: &mut KernelCall<'_, R>, stride: u64, padd
     Ok(())
 }
 
-/// A tensor of four axes, less the first.
+/// Where a four-axis tensor starts, and its last three dimensions. Indexing does not need the first.
 #[derive(CubeLaunch, CubeType)]
 struct Planes {
     start: usize,
@@ -80,7 +80,8 @@ fn convolve<E: Numeric, A: Numeric>(
         for channel in 0..layer.x.channels {
             for row in 0..layer.weight.height {
                 for column in 0..layer.weight.width {
-                    // On the padding before the image these wrap, and so are too large as well.
+                    // In the padding above or left of the image these subtractions wrap to huge values, so the test
+                    // below rejects the padding on every side.
                     let down = top + row - layer.padding;
                     let across = left + column - layer.padding;
                     if down < layer.x.height && across < layer.x.width {

@@ -44,7 +44,8 @@ fn count_up<E: Numeric, A: Numeric>(
     }
 }
 
-/// Takes vectors where the three tensors are aligned alike, and single elements before and after them.
+/// Uses vector loads and stores if the three tensors are large and have the same alignment. The unaligned elements at
+/// either end are then handled one at a time.
 pub(super) fn add_or_mul<R: Runtime>(call: &KernelCall<'_, R>, multiply: bool) -> Result<(), DeviceError> {
     let length = call.tensors[0].elements() as usize;
     let widest = (16 / call.stored().size()).min(if call.limits.wgsl { 4 } else { 16 });
@@ -77,7 +78,7 @@ pub(super) fn add_or_mul<R: Runtime>(call: &KernelCall<'_, R>, multiply: bool) -
     Ok(())
 }
 
-/// Starts count in vectors.
+/// The start offsets are counted in vectors, not in elements.
 #[derive(CubeLaunch, CubeType)]
 struct Combination {
     a_start: usize,
@@ -86,7 +87,7 @@ struct Combination {
     multiply: u32,
 }
 
-/// The inputs are `mut` because either may be the output, which C++ must be told.
+/// The inputs are `mut` because either may alias the output, and the C++ compiler must not assume that they do not.
 #[cube(launch, address_type = "dynamic")]
 fn combine<E: Numeric, A: Numeric, N: Size>(
     a: &mut Array<Vector<E, N>>,

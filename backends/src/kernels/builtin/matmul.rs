@@ -5,9 +5,9 @@ use cubecl::prelude::*;
 use crate::DeviceError;
 use crate::kernels::call::{Items, KernelCall};
 
-/// A thread keeps this many rows of this many columns in registers.
+/// Each thread accumulates a `PATCH` by `PATCH` piece of the output in registers.
 const PATCH: usize = 4;
-/// How much of k is in shared memory at once. For f64 that comes to 16 KiB, which every device has.
+/// How many steps of k are in shared memory at once. For f64 the two slabs take up to 16 KiB, which every device has.
 const SLAB: usize = 16;
 
 /// How a block of any size divides its work. Threads beyond `side` squared only help to load.
@@ -15,7 +15,8 @@ const SLAB: usize = 16;
 struct Tiling {
     threads: usize,
     side: usize,
-    /// A slab has no loops. That is slow to compile, and is for a device that limits them.
+    /// The loops within a slab are unrolled. That is slow to compile, so it is done only when the kernel would
+    /// otherwise exceed the device's limit on loop iterations.
     unrolled: bool,
 }
 

@@ -7,7 +7,8 @@ use crate::kernels::types::{storage, widened};
 use crate::{Elem, Scalar};
 
 impl<R: Runtime> KernelCall<'_, R> {
-    /// Signed integers are taken as unsigned: sums and products have the same bits, and C++ defines their overflow.
+    /// The element type that the kernel sees. Signed integers are treated as unsigned: sums and products have the same
+    /// bits either way, and C++ defines overflow only for unsigned types.
     pub(super) fn stored(&self) -> Elem {
         let elem = self.tensors[0].elem;
         if elem.is_float() { elem } else { elem.unsigned() }
@@ -17,12 +18,12 @@ impl<R: Runtime> KernelCall<'_, R> {
         widened(self.stored())
     }
 
-    /// A kernel's `E` and `A`.
+    /// The stored type and the accumulator type, which kernels take as `E` and `A`.
     pub(super) fn types(&self) -> [StorageType; 2] {
         [self.stored(), self.accumulator()].map(storage)
     }
 
-    /// A value of the tensors' type, as an argument of the accumulator's.
+    /// Converts a scalar of the tensors' type to a kernel argument of the accumulator's type.
     pub(super) fn scalar(&self, scalar: Scalar) -> InputScalar {
         match scalar.elem.float_format() {
             Some(format) => self.real(format.decode(scalar.bits)),

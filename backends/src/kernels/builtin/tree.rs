@@ -4,7 +4,7 @@
 
 use cubecl::prelude::*;
 
-/// Values that one thread folds, unless a level would then give more than [`MOST_PARTIALS`].
+/// How many values one thread folds. It folds more if the level would otherwise exceed [`MOST_PARTIALS`] results.
 const FAN_IN: usize = 256;
 const MOST_PARTIALS: usize = 1 << 20;
 
@@ -20,7 +20,8 @@ pub(super) struct Axes {
 pub(super) struct Stage {
     axes: Axes,
     parts: usize,
-    /// Where it reads and writes in the scratch memory. The first stage reads the input, and the last gives the result.
+    /// The offsets in scratch memory at which it reads and writes. `from` is `None` for the first stage, which reads
+    /// the input, and `to` is `None` for the last, which writes the result.
     from: Option<usize>,
     to: Option<usize>,
 }

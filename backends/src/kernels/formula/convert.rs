@@ -22,8 +22,8 @@ pub(super) fn convert(value: Value<'_>, to: Elem) -> Value<'_> {
     }
 }
 
-/// An integer as an f32 whose last bit tells whether any was dropped, so that rounding it again gives no false tie.
-/// HIP's bf16 has no conversion from 64 bits.
+/// Converts an integer to f32, and sets the last bit if any bits were dropped, so that rounding it again to bf16 is
+/// correct. Going through f32 is needed because HIP has no conversion from a 64-bit integer to bf16.
 fn sticky_f32(value: Value<'_>) -> Value<'_> {
     let negative = value.below(value.integer(0));
     let magnitude = negative.select(-value, value).bits();

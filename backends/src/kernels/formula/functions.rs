@@ -52,7 +52,7 @@ fn abs(value: Value<'_>) -> Value<'_> {
 }
 
 impl<'a> Lowering<'a> {
-    /// CubeCL's tests for f64 in WGSL have their masks swapped.
+    /// On WGSL the value is tested as an f32, because CubeCL's NaN and infinity tests for f64 have their masks swapped.
     pub(super) fn is_nan(&self, value: Value<'a>) -> Value<'a> {
         if self.limits.wgsl { value.to(Elem::F32) } else { value }.unary(Elem::Bool, Comparison::IsNan)
     }
@@ -80,12 +80,12 @@ impl<'a> Lowering<'a> {
         base.below(base.integer(0)).select(is_whole(exponent).select(signed, nan_from(base)), magnitude)
     }
 
-    /// Takes the exponent from the bits, so that a power of two is exact, and `log` of what is left.
+    /// Reads the exponent from the bits, and calls `log` only on the significand, so that a power of two is exact.
     pub(super) fn log2(&self, value: Value<'a>) -> Value<'a> {
         let layout = Layout::of(value.elem);
         let log = |value: Value<'a>| value.unary(value.elem, Arithmetic::Log);
         let (significand, binade) = layout.split(value.bits());
-        // As a float, a subnormal's significand is normal too.
+        // Converting the significand to a float normalises it, so subnormal inputs need no special case.
         let normal = significand.to(value.elem).bits();
         let fraction = ((normal & ((1 << layout.fraction_bits) - 1)) | (layout.bias() << layout.fraction_bits))
             .reinterpret(value.elem);

@@ -9,7 +9,7 @@ use crate::formula::Op;
 use crate::kernels::types::widened;
 use crate::undefined::Undefined;
 
-/// Whether WGSL has the operator for f64. Vulkan has these functions for 32 bits and fewer.
+/// Whether WGSL has the operator for f64. Vulkan has the functions listed here only for floats of up to 32 bits.
 pub(super) fn wgsl_has_for_f64(op: Op) -> bool {
     use Op::*;
     !matches!(
@@ -64,7 +64,7 @@ impl<'a> Lowering<'a> {
             Op::Min => a.min(b),
             Op::Max => a.max(b),
             Op::Clz => a.bits().leading_zeros(),
-            // Vulkan counts the bits of 32 at most.
+            // Vulkan's popcount takes at most 32 bits, so count the two halves separately.
             Op::Popcount if self.limits.wgsl && a.elem.size() == 8 => {
                 popcount(a.to(Elem::U32)) + popcount((a.bits() >> 32).to(Elem::U32))
             }
@@ -74,7 +74,8 @@ impl<'a> Lowering<'a> {
         result.to(a.elem)
     }
 
-    /// The divisor, or 1 where dividing could trap. The least integer over 1 gives what it would wrap to over -1.
+    /// The divisor, or 1 where the division could trap. A zero divisor is recorded as a fault. For `MIN / -1`, dividing
+    /// by 1 instead gives the correct wrapped result.
     fn divisor(&self, dividend: Value<'a>, divisor: Value<'a>) -> Value<'a> {
         let mut traps = divisor.is_zero();
         self.fault(Undefined::Divisor as usize, traps);

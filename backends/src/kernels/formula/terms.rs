@@ -8,7 +8,7 @@ use crate::formula::{Formula, Op, Term};
 use crate::kernels::call::KernelLimits;
 use crate::undefined::Undefined;
 
-/// Counters that one round of an innermost reduction takes, where a device limits the rounds.
+/// How far an innermost reduction is unrolled on a device that limits loop iterations.
 const COUNTERS_PER_ROUND: u64 = 8;
 
 /// A tensor as the kernel sees it.
@@ -18,11 +18,12 @@ pub(super) struct Operand<'a> {
     pub(super) start: Value<'a>,
     pub(super) length: Value<'a>,
     pub(super) shape: Vec<Value<'a>>,
-    /// Some position lies past its end.
+    /// The tensor is shorter than the range being computed, so a read at the current position needs a bounds check.
     pub(super) short: bool,
 }
 
-/// The first fault that a thread met: its slot, and its position, which lies past the last while there is none.
+/// The first fault that a thread met. `slot` is the kind of fault. Until there is a fault, `position` is one past the
+/// last position of the dispatch.
 #[derive(Clone, Copy)]
 pub(super) struct Fault<'a> {
     pub(super) slot: Value<'a>,
@@ -136,7 +137,8 @@ impl<'a> Lowering<'a> {
         convert(tensor.array.load(tensor.start + flat), tensor.elem)
     }
 
-    /// The index as an address, or 0 and a fault if it is not below `extent`. A negative one is a huge unsigned one.
+    /// Returns the index if it is below `extent`. Otherwise it records a fault and returns 0. A negative index is
+    /// compared as a huge unsigned one, so it is out of range too.
     fn within(&self, index: Value<'a>, extent: Value<'a>) -> Value<'a> {
         let common = if index.elem.size() > extent.elem.size() { index.elem.unsigned() } else { extent.elem };
         let index = convert(index, common);
