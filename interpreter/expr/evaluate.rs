@@ -108,9 +108,9 @@ impl<'a> Evaluator<'a> {
             }
             Term::Apply(op) => arithmetic::apply(op, self.all(operands, lanes)?),
             Term::Select => {
-                Ok(of_sort(tree.class, self.select(operands, lanes, |side, lanes| self.evaluate(side, lanes))?))
+                Ok(of_class(tree.class, self.select(operands, lanes, |side, lanes| self.evaluate(side, lanes))?))
             }
-            Term::Reduce(op) => Ok(of_sort(tree.class, self.reduce(op, operands, lanes)?)),
+            Term::Reduce(op) => Ok(of_class(tree.class, self.reduce(op, operands, lanes)?)),
             Term::Convert(Conversion::Bits, elem) => {
                 let bits = match &operands[0] {
                     operand if operand.class == NumberClass::Float && elem.is_float() => {
@@ -336,7 +336,7 @@ fn fold(op: Op, total: Number, term: Number) -> Evaluated<Number> {
     })
 }
 
-fn of_sort(class: NumberClass, column: Column) -> Column {
+fn of_class(class: NumberClass, column: Column) -> Column {
     if class == NumberClass::Float { column.into_float() } else { column }
 }
 

@@ -8,7 +8,7 @@ use crate::spec::words::{brief, unit_like};
 use crate::spec::{Entry, Keyword, Literal, Node, Problem, Property, Span, is_name};
 
 pub(super) fn check(node: &Node, rule: &Rule, problems: &mut Vec<Problem>) {
-    // After one of these slips the entries are not what was meant, so more errors would only mislead.
+    // After one of these errors the entries are not what was meant, so more errors would only mislead.
     if let Some(problem) = misread(node, rule) {
         return problems.push(problem);
     }

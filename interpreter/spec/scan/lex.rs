@@ -35,7 +35,7 @@ impl ScanError {
 pub(super) struct Token {
     pub kind: TokenKind,
     pub range: Range<usize>,
-    pub slip: Option<ScanError>,
+    pub error: Option<ScanError>,
 }
 
 pub(super) fn is_newline(c: char) -> bool {
@@ -66,7 +66,7 @@ impl<'a> Lexer<'a> {
     pub fn token(&mut self) -> Result<Token, ScanError> {
         self.skip_space()?;
         let (start, rest) = (self.at, &self.text[self.at..]);
-        let mut slip = None;
+        let mut error = None;
         let (kind, length) = match rest.chars().next() {
             None => (TokenKind::End, 0),
             Some(c) if is_newline(c) => (TokenKind::Newline, c.len_utf8()),
@@ -78,18 +78,18 @@ impl<'a> Lexer<'a> {
             Some('(') if let Some(length) = annotation_length(rest) => (TokenKind::Annotation, length),
             Some(_) if rest.trim_start_matches('#').starts_with('"') => {
                 let end;
-                (end, slip) = quoted::read(self.text, start)?;
+                (end, error) = quoted::read(self.text, start)?;
                 (TokenKind::Text, end - start)
             }
             Some('#') if bare::is_hash_comment(rest) => {
                 let help = "comments start with `//`; the keywords are `#true`, `#false`, `#inf`, `#-inf` and `#nan`";
-                slip = Some(ScanError::new(start..start + 1, "`#` does not start a comment", help));
+                error = Some(ScanError::new(start..start + 1, "`#` does not start a comment", help));
                 (TokenKind::Text, line_length(rest))
             }
             Some(_) => {
                 let word = &rest[..word_length(rest)];
                 let kind = bare::classify(word).unwrap_or_else(|(message, help)| {
-                    slip = Some(ScanError::new(start..start + word.len(), message, help));
+                    error = Some(ScanError::new(start..start + word.len(), message, help));
                     TokenKind::Text
                 });
                 (kind, word.len())
@@ -98,9 +98,9 @@ impl<'a> Lexer<'a> {
         self.at += length;
         if matches!(kind, TokenKind::Text | TokenKind::Number) && self.text[self.at..].starts_with("//") {
             let help = "put a space before a comment, and quotes round a path or a formula; `/` divides";
-            slip = slip.or(Some(ScanError::new(self.at..self.at + 2, "`//` starts a comment here", help)));
+            error = error.or(Some(ScanError::new(self.at..self.at + 2, "`//` starts a comment here", help)));
         }
-        Ok(Token { kind, range: start..self.at, slip })
+        Ok(Token { kind, range: start..self.at, error })
     }
 
     fn skip_space(&mut self) -> Result<(), ScanError> {

@@ -8,7 +8,7 @@ use crate::spec::{Problem, SourceFile, Span};
 
 const MAX_DEPTH: usize = 64;
 /// Scanning stops after this many errors, since the file is probably not a spec.
-const MAX_SLIPS: usize = 1000;
+const MAX_ERRORS: usize = 1000;
 
 /// A malformed node is replaced by a node of this name, so that the nodes around it can still be checked.
 pub(in crate::spec) const DAMAGED: &str = "$";
@@ -24,20 +24,21 @@ pub(in crate::spec) struct Scanned {
 /// Returns `Err` if an error, such as an unclosed block, makes the rest of the file unreadable. Errors that the scanner
 /// can recover from are in [`Scanned::problems`].
 pub(in crate::spec) fn scan(file: &Arc<SourceFile>) -> Result<Scanned, Vec<Problem>> {
-    let next = Token { kind: TokenKind::Newline, range: 0..0, slip: None };
+    let next = Token { kind: TokenKind::Newline, range: 0..0, error: None };
     let mut scanner = Scanner {
         text: &file.text,
         lexer: Lexer::new(&file.text),
         next,
         last_end: 0,
         top_level: Vec::new(),
-        slips: Vec::new(),
+        errors: Vec::new(),
     };
     let fatal = scanner.nodes(0).err();
     let readable = fatal.is_none();
-    let problem =
-        |slip: ScanError| Problem::at(&Span { file: file.clone(), range: slip.range }, slip.message).help(slip.help);
-    let problems = scanner.slips.into_iter().chain(fatal).map(problem).collect();
+    let problem = |error: ScanError| {
+        Problem::at(&Span { file: file.clone(), range: error.range }, error.message).help(error.help)
+    };
+    let problems = scanner.errors.into_iter().chain(fatal).map(problem).collect();
     match String::from_utf8(scanner.lexer.kept) {
         Ok(text) if readable => Ok(Scanned { text, nodes: scanner.top_level, problems }),
         _ => Err(problems),
@@ -50,7 +51,7 @@ struct Scanner<'a> {
     next: Token,
     last_end: usize,
     top_level: Vec<Range<usize>>,
-    slips: Vec<ScanError>,
+    errors: Vec<ScanError>,
 }
 
 impl Scanner<'_> {
@@ -59,12 +60,12 @@ impl Scanner<'_> {
         Ok(std::mem::replace(&mut self.next, self.lexer.token()?))
     }
 
-    fn report(&mut self, slip: ScanError) -> Result<(), ScanError> {
-        if self.slips.len() == MAX_SLIPS {
-            let message = format!("the file was read no further, after {MAX_SLIPS} errors");
-            return Err(ScanError::new(slip.range, message, "make sure that it is a spec"));
+    fn report(&mut self, error: ScanError) -> Result<(), ScanError> {
+        if self.errors.len() == MAX_ERRORS {
+            let message = format!("the file was read no further, after {MAX_ERRORS} errors");
+            return Err(ScanError::new(error.range, message, "make sure that it is a spec"));
         }
-        self.slips.push(slip);
+        self.errors.push(error);
         Ok(())
     }
 
@@ -136,31 +137,31 @@ impl Scanner<'_> {
 
     fn node(&mut self, depth: usize) -> Result<(), ScanError> {
         let start = self.next.range.start;
-        let mut slip = self.name()?;
+        let mut error = self.name()?;
         let mut has_block = false;
         while !self.at_node_end() {
             let removed = if self.next.kind == TokenKind::Slashdash { Some(self.slashdash()?) } else { None };
             let here = self.next.range.clone();
             if has_block && (removed.is_none() || self.next.kind != TokenKind::Open) {
-                slip = slip.or_else(|| Some(self.after_block(here.clone())));
+                error = error.or_else(|| Some(self.after_block(here.clone())));
             }
             if self.next.kind == TokenKind::Open {
                 self.block(depth)?;
                 has_block |= removed.is_none();
             } else {
                 if removed.is_none() && here.start == self.last_end && self.next.kind != TokenKind::Equals {
-                    slip = slip.or_else(|| Some(self.touching(here)));
+                    error = error.or_else(|| Some(self.touching(here)));
                 }
-                slip = slip.or(self.entry()?);
+                error = error.or(self.entry()?);
             }
             if let Some(from) = removed {
                 self.lexer.blank(from..self.last_end);
             }
         }
-        if let Some(slip) = slip {
+        if let Some(error) = error {
             self.lexer.blank(start..self.last_end);
             self.lexer.kept[start..start + DAMAGED.len()].copy_from_slice(DAMAGED.as_bytes());
-            self.report(slip)?;
+            self.report(error)?;
         }
         if self.next.kind == TokenKind::Semicolon {
             self.advance()?;
@@ -171,13 +172,13 @@ impl Scanner<'_> {
     fn name(&mut self) -> Result<Option<ScanError>, ScanError> {
         let range = self.next.range.clone();
         let (message, help) = match self.next.kind {
-            TokenKind::Text if self.next.slip.is_none() && self.is_reserved_name() => {
+            TokenKind::Text if self.next.error.is_none() && self.is_reserved_name() => {
                 ("this is no node's name", "remove it")
             }
             TokenKind::Text => {
-                let slip = self.advance()?.slip;
-                if slip.is_some() || self.next.kind != TokenKind::Equals {
-                    return Ok(slip);
+                let error = self.advance()?.error;
+                if error.is_some() || self.next.kind != TokenKind::Equals {
+                    return Ok(error);
                 }
                 let help = "end the line before with `\\` to continue it; a value is named by `let NAME VALUE`";
                 ("a line cannot start with a property", help)
@@ -201,23 +202,23 @@ impl Scanner<'_> {
     /// Takes an argument or a property, and gives its first fault.
     fn entry(&mut self) -> Result<Option<ScanError>, ScanError> {
         let is_name = self.next.kind == TokenKind::Text;
-        let slip = self.value()?;
+        let error = self.value()?;
         if !is_name || self.next.kind != TokenKind::Equals {
-            return Ok(slip);
+            return Ok(error);
         }
         let equals = self.advance()?.range;
         if self.at_node_end() || matches!(self.next.kind, TokenKind::Open | TokenKind::Slashdash) {
             let help = "give one on the same line; a path with `{name}` in it needs quotes";
-            return Ok(slip.or(Some(ScanError::new(equals, "this `=` has no value", help))));
+            return Ok(error.or(Some(ScanError::new(equals, "this `=` has no value", help))));
         }
-        Ok(slip.or(self.value()?))
+        Ok(error.or(self.value()?))
     }
 
     fn value(&mut self) -> Result<Option<ScanError>, ScanError> {
         let token = self.advance()?;
         Ok(match token.kind {
             TokenKind::Annotation if matches!(self.next.kind, TokenKind::Text | TokenKind::Number) => {
-                self.advance()?.slip
+                self.advance()?.error
             }
             TokenKind::Annotation => {
                 Some(ScanError::new(token.range, "this type has no value", "write `(u32)n`; a formula needs quotes"))
@@ -226,7 +227,7 @@ impl Scanner<'_> {
                 let help = "a comparison needs quotes, as in \"n == 4\"; a property is written `name=value`";
                 Some(ScanError::new(token.range, "this `=` follows no property's name", help))
             }
-            _ => token.slip,
+            _ => token.error,
         })
     }
 

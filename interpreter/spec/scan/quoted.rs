@@ -12,7 +12,7 @@ pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<ScanError>
     let multiline = text[start + hashes.len()..].starts_with("\"\"\"");
     let closing = format!("{}{hashes}", if multiline { "\"\"\"" } else { "\"" });
     let opening = start..start + closing.len();
-    let mut slip = None;
+    let mut error = None;
     // Each line's start, and its text less the white space that a backslash removes.
     let mut lines = vec![(opening.end, String::new())];
     let mut at = opening.end;
@@ -32,14 +32,14 @@ pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<ScanError>
         } else {
             if c == '\\' && hashes.is_empty() {
                 length = escape_length(rest).unwrap_or_else(|| {
-                    slip.get_or_insert_with(|| {
+                    error.get_or_insert_with(|| {
                         ScanError::new(at..at + 1, "this backslash starts no escape of KDL's", RAW)
                     });
                     1
                 });
-            } else if is_forbidden(c) && slip.is_none() {
+            } else if is_forbidden(c) && error.is_none() {
                 let (message, help) = forbidden(c);
-                slip = Some(ScanError::new(at..at + length, message, help));
+                error = Some(ScanError::new(at..at + length, message, help));
             }
             // Only a line's indentation, and whether more follows, is of interest.
             if let Some((_, line)) = lines.last_mut().filter(|(_, line)| line.is_empty() || line.ends_with(is_space)) {
@@ -49,10 +49,10 @@ pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<ScanError>
         at += length;
     }
     let end = at + closing.len();
-    if multiline && slip.is_none() {
+    if multiline && error.is_none() {
         let indent = lines.last().map_or("", |(_, line)| line);
         let is_blank = |line: &str| line.chars().all(is_space);
-        slip = if strip_newline(&text[opening.end..]).is_none() {
+        error = if strip_newline(&text[opening.end..]).is_none() {
             Some(ScanError::new(opening, "these quotes must end their line", "start the text on the next line"))
         } else if !is_blank(indent) {
             Some(ScanError::new(at..end, "the closing quotes need a line of their own", "move them to the next line"))
@@ -64,7 +64,7 @@ pub(super) fn read(text: &str, start: usize) -> Result<(usize, Option<ScanError>
             })
         };
     }
-    Ok((end, slip))
+    Ok((end, error))
 }
 
 fn escape_length(text: &str) -> Option<usize> {

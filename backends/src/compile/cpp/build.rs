@@ -162,11 +162,11 @@ fn program(source: &Source, toolkit: &[PathBuf]) -> Result<String, CompileError>
 /// The length in bytes of the opening lines that only include the toolkit's headers. The macros of `define` go after
 /// these lines, because those headers also use names such as `T` and `N`.
 fn leading_includes(text: &str, toolkit: &[PathBuf]) -> usize {
-    let harmless = |line: &&str| {
+    let is_leading = |line: &&str| {
         let line = line.trim();
         let header = line.strip_prefix("#include").and_then(|rest| rest.trim().strip_prefix('<')?.split_once('>'));
         let of_toolkit = header.is_some_and(|(name, _)| toolkit.iter().any(|folder| folder.join(name).is_file()));
         (line.is_empty() || line.starts_with("//") || of_toolkit && !line.contains("/*")) && !line.ends_with('\\')
     };
-    text.split_inclusive('\n').take_while(harmless).map(str::len).sum()
+    text.split_inclusive('\n').take_while(is_leading).map(str::len).sum()
 }
