@@ -88,7 +88,7 @@ fn sample(
         if order.waits_before(effects) {
             memory.wait()?;
         }
-        issuer.issue(memory, step.id, &step.action, upload.as_ref())?;
+        issuer.issue(memory, step, &step.action, upload.as_ref())?;
         if order.waits_after(effects) {
             memory.wait()?;
         }

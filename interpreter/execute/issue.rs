@@ -8,7 +8,7 @@ use gpuspec_backends::{Stream, Tensor};
 use super::ledger::Upload;
 use super::memory::DeviceMemory;
 use super::protocol::StepResult;
-use crate::plan::model::{Action, Argument, StepId, StreamId};
+use crate::plan::model::{Action, Argument, Step, StreamId};
 
 pub(super) struct Issuer<'a> {
     /// A kernel is absent where it failed to compile, as its launches expect.
@@ -21,19 +21,23 @@ impl<'a> Issuer<'a> {
         Issuer { kernels, streams: Vec::new() }
     }
 
-    /// `upload` is the step's data, if it has any.
+    /// `action` is the step's own, unless `audit` has replaced it. `upload` is its data, if it has any.
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn issue(
         &mut self,
         memory: &mut DeviceMemory<'_>,
-        step: StepId,
+        step: &Step,
         action: &Action,
         upload: Option<&Upload>,
     ) -> StepResult {
         let on = |stream: &Option<StreamId>| stream.map(|stream| self.streams[stream]);
         match action {
+            // Only the allocator may give the error that `fails=` asks for, so nothing is written to the buffer.
+            Action::Allocate { placement, .. } if step.fails.is_some() => {
+                memory.call(|device| device.allocate(placement.bytes, placement.kind)).map(drop)
+            }
             Action::Allocate { whole, placement, contents } => {
-                memory.allocate(whole, *placement, contents.as_ref().and(upload), step)
+                memory.allocate(whole, *placement, contents.as_ref().and(upload), step.id)
             }
             Action::Free(buffer) => memory.free(*buffer),
             Action::Write { to, stream, .. } => memory.upload(to, upload.expect("a write has data"), on(stream)),
@@ -47,11 +51,11 @@ impl<'a> Issuer<'a> {
             }
             Action::Poison(part) => memory.lay_poison(part),
             Action::Compute { to, kernel, geometry, stream } => {
-                memory.note_launch(to.buffer, step);
+                memory.note_launch(to.buffer, step.id);
                 memory.with_formula(kernel, to, *geometry, |device, compute| device.compute(compute, on(stream)))
             }
             Action::Builtin { kernel, inputs, output, geometry, stream } => {
-                memory.note_launch(output.buffer, step);
+                memory.note_launch(output.buffer, step.id);
                 let tensors: Vec<Tensor> = inputs.iter().chain([output]).map(|part| memory.tensor(part)).collect();
                 memory.call(|device| device.builtin(*kernel, &tensors, *geometry, on(stream)))
             }
@@ -59,7 +63,7 @@ impl<'a> Issuer<'a> {
                 let Some(kernel) = &self.kernels[*kernel] else { return Ok(()) };
                 let pass = |argument: &Argument| match argument {
                     Argument::Scalar(scalar) => source::Argument::Scalar(*scalar),
-                    Argument::Buffer(part) => memory.lend_to_source_kernel(part, step),
+                    Argument::Buffer(part) => memory.lend_to_source_kernel(part, step.id),
                 };
                 let arguments: Vec<_> = arguments.iter().map(pass).collect();
                 let launch =

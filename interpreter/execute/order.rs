@@ -97,6 +97,7 @@ mod tests {
             (r#"memset x 0 stream=s; buffer y u8 9 fill="got(x)""#, "memset WAIT buffer expect"),
             (r#"memset x 0 stream=s; write x "got(x)" stream=s"#, "memset WAIT write WAIT expect"),
             ("buffer y u8 9; memset y 0 stream=s; free y", "buffer memset WAIT free expect"),
+            ("memset x 0 stream=s; bench { memset x 0 stream=t; }", "memset WAIT bench memset WAIT expect"),
             ("memset x 0 stream=s; sync s", "memset sync expect"),
             ("memset x 0 stream=s; memset x 0 stream=t; sync s", "memset memset sync WAIT expect"),
             ("memset x 0 stream=s; memset x 0 stream=t; sync", "memset memset sync expect"),

@@ -145,7 +145,8 @@ impl<'a> Pass<'a> {
         (self.announce)(step.id);
         let mut result = sabotage::plant(self.plan, step.id, &mut self.memory);
         result = result.and_then(|()| self.act(step, effects.uploads));
-        if self.order.waits_after(&effects) {
+        let waits = self.order.waits_after(&effects);
+        if waits {
             result = result.and_then(|()| self.memory.wait());
         }
         if let Queue::Stream(_) = effects.queue {
@@ -155,7 +156,13 @@ impl<'a> Pass<'a> {
         result = self.poison.resolve_matches(step.id, earlier, result);
         // A declaration does not wait, so it can be the first to hear of a fault on a stream.
         let is_streams_fault = |halt: &Halt| effects.queue == Queue::Host && self.order.is_busy() && halt.is_fault();
-        self.against_fails(step, result).map_err(|halt| {
+        // A step that was refused, as it had to be, may have left a part of its work running.
+        let must_still_wait = waits && result.is_err();
+        result = self.against_fails(step, result);
+        if must_still_wait {
+            result = result.and_then(|()| self.memory.wait());
+        }
+        result.map_err(|halt| {
             let culprit = if is_streams_fault(&halt) { self.last_on_stream } else { step.id };
             halt.in_step(culprit)
         })?;
@@ -183,7 +190,7 @@ impl<'a> Pass<'a> {
         let upload = uploads.map(|(to, data)| self.prepare_upload(to, data)).transpose()?;
         let on_device = self.plan.action_on_device(step);
         if let Some(action) = &on_device {
-            self.issuer.issue(&mut self.memory, step.id, action, upload.as_ref())?;
+            self.issuer.issue(&mut self.memory, step, action, upload.as_ref())?;
         }
         if let Purpose::Judge(open) = self.purpose
             && open.needs_judging(step.id)

@@ -1,5 +1,7 @@
 //! The passes that one check needs.
 
+use std::time::Duration;
+
 use super::batches;
 use super::memory::WorkerState;
 use super::pass::{Pass, Purpose};
@@ -7,6 +9,9 @@ use super::poison::OpenMatches;
 use super::protocol::{Halt, Job, StepResult};
 use crate::outcome::{self, Bench, Failure, Kind, Outcome};
 use crate::plan::model::{Action, Step, StepId};
+
+/// CubeCL's runtime starts when a check first needs it. That is no part of the check, so a short `timeout` does not cut it off.
+const RUNTIME_START_TIME: Duration = Duration::from_secs(5);
 
 /// `announce` gets each step as it begins, so that the runner can name the step at which the worker dies.
 pub(super) fn run(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> Outcome {
@@ -24,7 +29,9 @@ fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) ->
         return Err(Halt::Skipped(format!("its buffers need {needed}, more than the host has free")));
     }
     if let Some(runtime) = plan.runtime {
+        worker.device.clock.set(Some(job.timeout.max(RUNTIME_START_TIME)));
         worker.device.call(|device| device.use_runtime(runtime))?;
+        worker.device.clock.set(Some(job.timeout));
     }
     // The last step will kill the worker, so time the benchmarks first.
     if plan.steps.last().is_some_and(Step::ends_the_check) {

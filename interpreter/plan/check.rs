@@ -104,9 +104,9 @@ fn observes<'a>(nodes: &'a [Node], definitions: &'a Definitions, followed: &mut 
     let mut waiting = vec![nodes];
     while let Some(nodes) = waiting.pop() {
         for node in nodes.iter().filter(|node| node.name != "cases") {
-            match node.name.as_str() {
-                "expect" | "assert" => return true,
-                "do" => match definitions.steps.get_key_value(node.args[0].text()) {
+            match node.keyword() {
+                Some(keyword) if keyword.always_observes() => return true,
+                Some(Keyword::Do) => match definitions.steps.get_key_value(node.args[0].text()) {
                     Some((name, steps)) => waiting.extend(followed.insert(name).then(|| steps.children())),
                     None => return true,
                 },

@@ -8,7 +8,7 @@ use crate::outcome::Kind;
 
 pub(crate) struct Effects<'a> {
     pub queue: Queue,
-    /// It reads or frees the device's memory from the host, so all earlier work must be done first.
+    /// All earlier work must be done first, as when the host reads or frees the device's memory.
     pub needs_idle_device: bool,
     /// What it may change on the device.
     pub writes: Vec<&'a Part>,
@@ -191,7 +191,7 @@ impl Action {
                 }
             }
             Action::Bench { timing, steps } => {
-                Effects { observes: timing.at_least.map(|_| Observation::Rate), steps, ..NONE }
+                Effects { needs_idle_device: true, observes: timing.at_least.map(|_| Observation::Rate), steps, ..NONE }
             }
         }
     }

@@ -35,3 +35,17 @@ keywords! {
     Values "values", Bits "bits",
     Cpp "cpp", Cuda "cuda", Hip "hip", Wgsl "wgsl", Define "define", Options "options",
 }
+
+impl Keyword {
+    /// The step tests something even without `fails=` or `at-least=`.
+    #[rustfmt::skip]
+    pub fn always_observes(self) -> bool {
+        use Keyword::*;
+        match self {
+            Expect | Assert => true,
+            Check | Kernel | Steps | Target | Include | Let | Tags | Timeout | Xfail | If | ElseIf | Else | Each | Cases
+            | Buffer | Free | Write | Memset | Copy | Poison | Compute | Launch | Stream | Sync | Repeat | Do | Bench
+            | Skip | Values | Bits | Cpp | Cuda | Hip | Wgsl | Define | Options => false,
+        }
+    }
+}

@@ -24,6 +24,9 @@ pub(crate) struct GpuDevice<D: Driver> {
 impl<D: Driver + 'static> GpuDevice<D> {
     pub fn open(info: DeviceInfo, driver: D, cubecl: LazyCubecl<D::Buffer>) -> Result<Box<dyn Device>, DeviceError> {
         let mut device = GpuDevice { engine: Engine::new(info, driver, cubecl), dead: None };
+        if !device.info().supports.runtime_choice {
+            device.use_runtime(Runtime::Cubecl)?;
+        }
         device.run(Engine::drain)?;
         Ok(Box::new(device))
     }

@@ -68,14 +68,15 @@ const ON_STAND_IN: &[Case] = cases![
     builtins::rows_are_taken_in_batches,
 ];
 
-/// Where cases run: a name, a backend and a runtime.
+/// Where cases run: a name, a backend and a runtime. HIP comes before wgpu, because lavapipe loads the system's
+/// libstdc++, which may be too old for ROCm's libraries.
 const PLACES: [(&str, Backend, Runtime); 6] = [
-    ("cpu", Backend::Cpu, Runtime::Cubecl),
-    ("wgpu", Backend::Wgpu, Runtime::Cubecl),
     ("cuda", Backend::Cuda, Runtime::Cubecl),
     ("cuda_driver", Backend::Cuda, Runtime::Driver),
     ("hip", Backend::Hip, Runtime::Cubecl),
     ("hip_driver", Backend::Hip, Runtime::Driver),
+    ("cpu", Backend::Cpu, Runtime::Cubecl),
+    ("wgpu", Backend::Wgpu, Runtime::Cubecl),
 ];
 
 fn main() {

@@ -79,7 +79,7 @@ impl PoisonMap {
 
 /// What changes to the maps have cost.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Growth {
+pub(super) struct Growth {
     /// Candidates that were looked at.
     pub work: usize,
     /// The most that one byte has had.

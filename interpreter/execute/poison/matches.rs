@@ -30,6 +30,12 @@ impl PoisonMatches {
         self.elements.iter().filter(|((other, _), _)| *other == buffer).map(|(_, elements)| elements).union()
     }
 
+    /// This many elements in a row match.
+    pub(super) fn has_run(&self, buffer: BufferId, length: u64) -> bool {
+        let elements = self.in_buffer(buffer);
+        elements.iter().any(|first| (first..first + length).all(|element| elements.contains(element)))
+    }
+
     /// The matching elements of this buffer, if nothing else needs another look.
     pub fn only_in(&self, buffer: BufferId) -> Option<RoaringTreemap> {
         (!self.is_whole_step && self.buffers().all(|other| other == buffer)).then(|| self.in_buffer(buffer))

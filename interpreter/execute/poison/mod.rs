@@ -5,6 +5,7 @@
 //! be a right value, so the check runs again with the inverse patterns. An element that follows the poison from pass to
 //! pass is unwritten.
 
+mod groups;
 mod map;
 mod matches;
 mod pattern;

@@ -1,6 +1,7 @@
 //! The bytes of poison, and the guard bytes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use gpuspec_backends::Elem;
 
@@ -10,45 +11,47 @@ use crate::expr::{self, BufferId, simd};
 pub(crate) const PERIOD: u64 = 4 << 20;
 
 /// The patterns of one pass.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Patterns {
     poison_key: u64,
     guard_key: u64,
     /// Every byte of poison differs from the one that the pass before had in its place.
     uses_inverse_pattern: bool,
-    /// All poison is one byte, repeated. It can then be recognised wherever it has been copied to.
-    pub(super) is_uniform: bool,
+    /// For each buffer whose poison is uniform, the group of buffers that share it. Uniform poison is one byte,
+    /// repeated, so it can be recognised wherever it has been copied to.
+    pub(super) uniform_groups: Arc<[Option<BufferId>]>,
 }
 
 impl Patterns {
-    pub(super) fn new(key: u64, uses_inverse_pattern: bool) -> Patterns {
+    pub(super) fn new(key: u64, uses_inverse_pattern: bool, buffers: usize) -> Patterns {
         Patterns {
             poison_key: expr::derive(key, "poison"),
             guard_key: expr::derive(key, if uses_inverse_pattern { "second guard" } else { "guard" }),
             uses_inverse_pattern,
-            is_uniform: false,
+            uniform_groups: vec![None; buffers].into(),
         }
     }
 
     /// A float's poison is large and finite: it shows in any sum that it gets into, and it is never the NaN that a check expects.
-    pub fn poison(self, buffer: BufferId, elem: Elem) -> Pattern {
-        let key = self.poison_key;
+    pub fn poison(&self, buffer: BufferId, elem: Elem) -> Pattern {
+        let group = self.uniform_groups[buffer];
+        let key = expr::mix(self.poison_key, group.unwrap_or(buffer) as u64);
         let flip = if self.uses_inverse_pattern { u64::MAX } else { 0 };
         // A 1 in each byte that holds the top of a float's exponent.
         let tops: u64 = match elem.size() {
-            _ if self.is_uniform => EVERY_BYTE,
+            _ if group.is_some() => EVERY_BYTE,
             size if elem.is_float() => (size - 1..8).step_by(size).map(|byte| 1 << (8 * byte)).sum(),
             _ => 0,
         };
         let (keep, set) = (!(tops * 0x70), tops * 0x60);
-        if self.is_uniform {
+        if group.is_some() {
             return Pattern { key, flip, keep: 0, set: ((((key & 0xff) * EVERY_BYTE) ^ flip) & keep) | set };
         }
-        Pattern { key: expr::mix(key, buffer as u64), flip, keep, set }
+        Pattern { key, flip, keep, set }
     }
 
     /// Each byte lies in 0x90..0xd0, away from the zeros, ones and small numbers that stray writes mostly hold.
-    pub fn guard_bytes(self, buffer: BufferId, range: &Range<u64>) -> Vec<u8> {
+    pub fn guard_bytes(&self, buffer: BufferId, range: &Range<u64>) -> Vec<u8> {
         let key = expr::mix(self.guard_key, buffer as u64);
         let length = (range.end - range.start) as usize;
         simd::count(range.start, length, |offset| 0x90 + (expr::mix(key, offset) & 0x3f) as u8)

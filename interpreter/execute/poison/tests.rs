@@ -145,24 +145,28 @@ fn poison_becomes_uniform_only_where_copies_pile_up() {
     let part = |buffer, start: u64| Part { buffer, range: start..start + 1 };
     let is_uniform = |to: fn(u64) -> u64| {
         let copy = |at| (Action::Copy { from: part(0, at), to: part(1, to(at)), stream: None }, false);
-        let plan = plan(&[Elem::U8; 2], &[false; 2], &(0..BYTES).map(copy).collect::<Vec<_>>());
-        PoisonTracker::new(&plan, 0).patterns().is_uniform
+        let plan = plan(&[Elem::U8; 3], &[false; 3], &(0..BYTES).map(copy).collect::<Vec<_>>());
+        PoisonTracker::new(&plan, 0).patterns().uniform_groups.iter().map(Option::is_some).collect::<Vec<_>>()
     };
-    assert!(!is_uniform(|at| BYTES - 1 - at));
-    assert!(is_uniform(|_| 0));
+    assert_eq!(is_uniform(|at| BYTES - 1 - at), [false; 3]);
+    assert_eq!(is_uniform(|_| 0), [true, true, false]);
 }
 
-/// A kernel whose bytes vary from run to run can match both patterns once.
+/// A byte that varies from run to run can match both patterns by chance, and four in a row cannot.
 #[test]
-fn a_byte_that_matches_twice_by_chance_is_not_unwritten() {
+fn four_bytes_in_a_row_are_unwritten_after_two_passes() {
     let plan = plan(&[Elem::U8], &[false], &[]);
-    let mut open = OpenMatches::before_first_pass();
-    while open.needs_a_pass() {
-        let mut tracker = PoisonTracker::new(&plan, open.passes());
-        let poison = simulate(&plan, &mut tracker, |_| false)[0][0].0;
-        tracker.scanner(0).scan(&Positions::one(0), &[u64::from(poison ^ u8::from(open.passes() == 2))]);
-        tracker.resolve_matches(0, open.of(0), Ok(())).unwrap();
-        open = tracker.take_open_matches();
-    }
-    assert_eq!(open.passes(), 3);
+    let written_from_the_third_pass = |length: u64| {
+        let mut open = OpenMatches::before_first_pass();
+        while open.needs_a_pass() {
+            let mut tracker = PoisonTracker::new(&plan, open.passes());
+            let poison = simulate(&plan, &mut tracker, |_| false).remove(0);
+            let at = Positions::Run(0..length);
+            tracker.scanner(0).scan(&at, &at.map(|at| u64::from(poison[at as usize].0 ^ u8::from(open.passes() == 2))));
+            tracker.resolve_matches(0, open.of(0), Ok(())).ok()?;
+            open = tracker.take_open_matches();
+        }
+        Some(open.passes())
+    };
+    assert_eq!([1, 3, 4].map(written_from_the_third_pass), [Some(3), Some(3), None]);
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gpuspec_backends::Elem;
 
+use super::groups::CopyGroups;
 use super::map::{Candidate, Growth, PoisonMap};
 use super::matches::{OpenMatches, PoisonMatches};
 use super::pattern::Patterns;
@@ -14,20 +15,13 @@ use crate::expr::{BufferId, Layout};
 use crate::outcome::{Failure, Kind};
 use crate::plan::model::{Action, Part, Plan, StepId};
 
-/// Copies add candidates, and each must be searched for in all that is read. A plan whose copies would pass either of
-/// these limits gets uniform poison, which has one candidate however it is copied.
-const MOST_CANDIDATES: usize = 16;
-const MOST_WORK: usize = 1 << 18;
-
-/// The one candidate of uniform poison.
-const UNIFORM: Candidate = Candidate { buffer: 0, shift: 0 };
-
 pub(crate) struct PoisonTracker<'a> {
     layouts: &'a [Layout],
     /// How many passes came before this one.
     earlier_passes: usize,
     patterns: Patterns,
     maps: Vec<Arc<PoisonMap>>,
+    groups: CopyGroups,
     /// Each buffer's type, which shapes its pattern.
     elems: Arc<[Elem]>,
     /// What the scanners have found in the current step.
@@ -40,34 +34,33 @@ impl<'a> PoisonTracker<'a> {
         let mut tracker = PoisonTracker {
             layouts: &plan.buffers,
             earlier_passes,
-            patterns: Patterns::new(plan.key, earlier_passes % 2 == 1),
+            patterns: Patterns::new(plan.key, earlier_passes % 2 == 1, plan.buffers.len()),
+            groups: CopyGroups::new(plan.buffers.len()),
             maps: vec![Arc::default(); plan.buffers.len()],
             elems: plan.buffers.iter().map(|layout| layout.elem).collect(),
             found: Arc::default(),
             open: BTreeMap::new(),
         };
         // The patterns must be chosen before the first is laid, so the whole plan is tried here.
-        let mut growth = Growth::default();
-        tracker.patterns.is_uniform = plan.all_steps().filter_map(|step| plan.action_on_device(step)).any(|action| {
-            growth = growth.and(tracker.record(&action));
-            growth.most_candidates > MOST_CANDIDATES || growth.work > MOST_WORK
-        });
+        plan.all_steps().filter_map(|step| plan.action_on_device(step)).for_each(|action| tracker.record(&action));
+        tracker.patterns.uniform_groups = tracker.groups.uniform();
+        tracker.groups = CopyGroups::new(plan.buffers.len());
         tracker.maps.fill(Arc::default());
         tracker
     }
 
     pub fn patterns(&self) -> Patterns {
-        self.patterns
+        self.patterns.clone()
     }
 
     /// Notes what the device has been given.
     ///
     /// No write removes a candidate, because the write may have been lost, and finding that out is what poison is for.
     #[deny(clippy::wildcard_enum_match_arm)]
-    pub fn record(&mut self, action: &Action) -> Growth {
+    pub fn record(&mut self, action: &Action) {
         match action {
             Action::Allocate { whole: part, contents: None, .. } | Action::Poison(part) => self.lay(part),
-            Action::Copy { from, to, .. } => return self.copy(from, to),
+            Action::Copy { from, to, .. } => self.copy(from, to),
             Action::Free(buffer) => self.maps[*buffer] = Arc::default(),
             // This step has searched every element, so later ones need not.
             Action::Expect(expectation) if expectation.sample.is_none() && expectation.part.is_whole(self.layouts) => {
@@ -85,38 +78,41 @@ impl<'a> PoisonTracker<'a> {
             | Action::Assert(_)
             | Action::Bench { .. } => {}
         }
-        Growth::default()
     }
 
     fn lay(&mut self, part: &Part) {
-        if self.patterns.is_uniform {
-            return self.mark_whole(part.buffer);
+        if let Some(group) = self.patterns.uniform_groups[part.buffer] {
+            return self.mark_whole(part.buffer, group);
         }
         let own = Candidate { buffer: part.buffer, shift: 0 };
         Arc::make_mut(&mut self.maps[part.buffer]).replace(part.bytes(self.layouts), own);
     }
 
     /// A copy that is lost leaves the destination's candidates, and one that happens brings the source's.
-    fn copy(&mut self, from: &Part, to: &Part) -> Growth {
-        if self.patterns.is_uniform {
+    fn copy(&mut self, from: &Part, to: &Part) {
+        if let Some(group) = self.patterns.uniform_groups[to.buffer] {
             if self.may_lie_in(from.buffer) {
-                self.mark_whole(to.buffer);
+                self.mark_whole(to.buffer, group);
             }
-            return Growth::default();
+            return;
         }
         let (source, start) = (from.bytes(self.layouts), to.bytes(self.layouts).start);
         let distance = start as i64 - source.start as i64;
-        let mut growth = Growth { work: self.maps[from.buffer].runs_in(source.clone()), most_candidates: 0 };
-        for (candidate, bytes) in self.maps[from.buffer].stretches(source) {
-            let moved = bytes.start.wrapping_add_signed(distance)..bytes.end.wrapping_add_signed(distance);
-            let candidate = Candidate { shift: candidate.shift - distance, ..candidate };
-            growth = growth.and(Arc::make_mut(&mut self.maps[to.buffer]).add(moved, candidate));
-        }
-        growth
+        self.groups.copy(from.buffer, to.buffer, || {
+            let mut growth = Growth { work: self.maps[from.buffer].runs_in(source.clone()), most_candidates: 0 };
+            for (candidate, bytes) in self.maps[from.buffer].stretches(source) {
+                let moved = bytes.start.wrapping_add_signed(distance)..bytes.end.wrapping_add_signed(distance);
+                let candidate = Candidate { shift: candidate.shift - distance, ..candidate };
+                growth = growth.and(Arc::make_mut(&mut self.maps[to.buffer]).add(moved, candidate));
+            }
+            growth
+        });
     }
 
-    fn mark_whole(&mut self, buffer: BufferId) {
-        Arc::make_mut(&mut self.maps[buffer]).replace(0..self.layouts[buffer].bytes(), UNIFORM);
+    /// Any byte of the buffer may hold its group's uniform poison.
+    fn mark_whole(&mut self, buffer: BufferId, group: BufferId) {
+        let candidate = Candidate { buffer: group, shift: 0 };
+        Arc::make_mut(&mut self.maps[buffer]).replace(0..self.layouts[buffer].bytes(), candidate);
     }
 
     pub fn may_lie_in(&self, buffer: BufferId) -> bool {
@@ -129,7 +125,7 @@ impl<'a> PoisonTracker<'a> {
             buffer,
             elems: self.elems.clone(),
             map: self.maps[buffer].clone(),
-            patterns: self.patterns,
+            patterns: self.patterns.clone(),
             found: self.found.clone(),
         }
     }
@@ -153,8 +149,7 @@ impl<'a> PoisonTracker<'a> {
                 if self.earlier_passes > 0 {
                     matches = matches.also_in(earlier);
                 }
-                let is_certain = |&buffer: &BufferId| self.earlier_passes + 1 >= passes_to_be_certain(size(buffer));
-                if let Some(buffer) = matches.buffers().find(is_certain) {
+                if let Some(buffer) = matches.buffers().find(|&buffer| self.is_certain(&matches, buffer)) {
                     return Err(Failure::new(Kind::Unwritten, matches.describe(buffer, self.layouts)).into());
                 }
                 if !matches.is_empty() {
@@ -174,6 +169,16 @@ impl<'a> PoisonTracker<'a> {
         }
     }
 
+    /// A result that is the same in every pass cannot match both patterns. One that varies from run to run could by
+    /// chance, so the match must also cover eight random bytes, counted over the passes and over neighbouring elements.
+    fn is_certain(&self, matches: &PoisonMatches, buffer: BufferId) -> bool {
+        let passes = self.earlier_passes + 1;
+        let neighbours = 8usize.div_ceil(passes * self.layouts[buffer].elem.size());
+        // Neighbours in uniform poison are the same byte, so they add nothing.
+        let is_uniform = self.patterns.uniform_groups[buffer].is_some();
+        passes >= 2 && (neighbours == 1 || !is_uniform && matches.has_run(buffer, neighbours as u64))
+    }
+
     pub fn has_open_matches(&self) -> bool {
         !self.open.is_empty()
     }
@@ -182,10 +187,4 @@ impl<'a> PoisonTracker<'a> {
     pub fn take_open_matches(&mut self) -> OpenMatches {
         OpenMatches::after(self.earlier_passes + 1, std::mem::take(&mut self.open))
     }
-}
-
-/// A result that is the same in every pass cannot match both patterns, so two passes settle it. One that varies from
-/// run to run could by chance, so a narrow element must go on matching until it has done so in eight bytes.
-fn passes_to_be_certain(size: usize) -> usize {
-    (8 / size).max(2)
 }

@@ -12,7 +12,9 @@ use crate::expr::LANES;
 use crate::plan::GUARD_BYTES;
 use crate::sample::Sample;
 
-const PILE_OF_COPIES: &str = r#"buffer p u8 40; buffer q u8 1; repeat 40 as=k { copy "p[k..k + 1]" q; }"#;
+const PILE_OF_COPIES: &str = r#"buffer pile u8 40; repeat 32 as=k { copy "pile[k + 8..k + 9]" "pile[0..1]"; }"#;
+/// Connects `y` to that pile.
+const JOIN_PILE: &str = r#"copy "y[0..1]" "pile[0..sizeof(t)]""#;
 const ON_DEVICE: &str = "buffer x u32 9000; compute x i; expect x i on=device";
 
 #[test]
@@ -105,8 +107,10 @@ fn an_unwritten_byte_is_found_on_either_side_of_a_batch_boundary() {
 #[test]
 fn poison_is_found_after_any_number_of_copies() {
     let elems = [Elem::U8, Elem::I16, Elem::U32, Elem::F16, Elem::F32, Elem::F64];
-    // The second piles up enough poisons in one element to make all poison uniform.
-    for (elem, copies) in elems.into_iter().flat_map(|elem| [(elem, ""), (elem, PILE_OF_COPIES)]) {
+    // The second piles up enough poisons in one element to make the poison uniform.
+    for (elem, copies) in
+        elems.into_iter().flat_map(|elem| [(elem, String::new()), (elem, format!("{PILE_OF_COPIES}; {JOIN_PILE}"))])
+    {
         let any = "got(y) == got(y)";
         for last in [
             format!(r#"expect y that="{any}""#),
@@ -118,7 +122,7 @@ fn poison_is_found_after_any_number_of_copies() {
             format!(r#"buffer z {elem} 300; copy y z; expect z "got(y)""#),
         ] {
             let sample = Sample::check(&format!(
-                r#"buffer y {elem} 300
+                r#"let t {elem}; buffer y {elem} 300
                 buffer sound {elem} 1; compute sound 1
                 buffer doubtful {elem} 1; launch iota doubtful start=1
                 repeat 299 as=k {{ copy sound "y[k..k + 1]"; }}
@@ -147,6 +151,15 @@ fn an_outlier_does_not_hide_a_byte_that_many_copies_left_unwritten() {
         ));
         assert_eq!(run(&sample, &[Drops("memset")]), "unwritten: element 263 of `y` was never written", "{value}");
     }
+}
+
+#[test]
+fn a_pile_of_copies_does_not_make_other_unwritten_buffers_equal() {
+    let steps =
+        r#"buffer a u32 9; buffer b u32 9; buffer d u32 9; memset a 1; memset b 1; compute d "a ^ b"; expect d 0"#;
+    let sample = Sample::check(&format!("{PILE_OF_COPIES}; {steps}"));
+    assert_eq!(run(&sample, &[Fault::None]), "passed");
+    assert!(run(&sample, &[Drops("memset")]).starts_with("mismatch"));
 }
 
 #[test]
