@@ -34,8 +34,8 @@ enum Error {
 
 struct Stream;
 
-// The status to return at once, if the call is not to do its work.
-SHARED std::optional<int> gate(const char* call, int device, int failure);
+// The status to return at once, if the call is not to do its work. `bytes` is the size of an allocation, for the log.
+SHARED std::optional<int> gate(const char* call, int device, int failure, size_t bytes = 0);
 SHARED int current_device();
 // The current device's full target name; empty if there is no device.
 SHARED const char* current_target();

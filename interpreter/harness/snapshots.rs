@@ -30,6 +30,10 @@ pub(super) fn compare_snapshots(
             report.results_on(&runner.record).map(|result| (&result.name[..], result)).collect();
         let below = Path::new("snapshots").join(Path::new(folder).file_name().unwrap_or_default()).join(kind(runner));
         let Ok(directory) = std::path::absolute(package.join(below)) else { continue };
+        // A crate that keeps no snapshots at all needs no word about them.
+        if !is_recording && !directory.exists() && directory.parent().is_some_and(Path::exists) {
+            eprintln!("note: no snapshots were compared, since there are none in {}", directory.display());
+        }
         let mut settings = insta::Settings::clone_current();
         settings.set_snapshot_path(&directory);
         settings.set_prepend_module_to_snapshot(false);

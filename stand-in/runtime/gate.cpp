@@ -32,18 +32,21 @@ struct Fault {
     }
 };
 
-void log(const char* call, int device, const std::string& planted) {
+void log(const char* call, int device, const std::string& planted, size_t bytes) {
     static const int file = open(setting("STAND_IN_LOG").c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-    if (file >= 0) dprintf(file, "%d %d %s %s\n", getpid(), device, call, planted.c_str());
+    if (file >= 0) dprintf(file, "%d %d %s %s %zu\n", getpid(), device, call, planted.c_str(), bytes);
 }
 
 }  // namespace
 
-std::optional<int> gate(const char* call, int device, int failure) {
+thread_local bool is_late = false;
+
+std::optional<int> gate(const char* call, int device, int failure, size_t bytes) {
     static Fault& fault = *new Fault;
     bool strikes = fault.strikes(call, device);
-    log(call, device, strikes ? fault.action : "-");
-    if (!strikes) return std::nullopt;
+    log(call, device, strikes ? fault.action : "-", bytes);
+    is_late = strikes && fault.action == "late";
+    if (!strikes || is_late) return std::nullopt;
     if (!fault.mark.empty()) close(creat(fault.mark.c_str(), 0644));
     if (fault.action == "nothing") return Success;
     if (fault.action == "fail") return fail(fault.status.empty() ? failure : std::stoi(fault.status));

@@ -100,33 +100,41 @@ int fill(void* to, int byte, size_t bytes, Stream* stream) {
 
 }  // namespace
 
-#define CALL(name, parameters, failure, work) \
-    EXPORT int name parameters {              \
-        ENTER_ON(current_device(), failure);  \
-        return work;                          \
+#define CALL(name, parameters, work) \
+    EXPORT int name parameters {     \
+        ENTER;                       \
+        return work;                 \
     }
 
-CALL(hipMalloc, (void** out, size_t n), OutOfMemory, allocate(out, n, current_device()))
-CALL(hipMallocAsync, (void** out, size_t n, Stream*), OutOfMemory, allocate(out, n, current_device()))
-CALL(hipHostMalloc, (void** out, size_t n, unsigned), OutOfMemory, allocate(out, n, pinned))
-CALL(hipFree, (void* p), Unknown, release(p, false))
-CALL(hipFreeAsync, (void* p, Stream*), Unknown, release(p, false))
-CALL(hipHostFree, (void* p), Unknown, release(p, true))
-CALL(hipFreeHost, (void* p), Unknown, release(p, true))
+#define ALLOCATOR(name, parameters, owner)                                                \
+    EXPORT int name parameters {                                                          \
+        if (auto planted = gate(#name, current_device(), OutOfMemory, n)) return *planted; \
+        std::lock_guard<std::recursive_mutex> held(lock);                                 \
+        return allocate(out, n, owner);                                                   \
+    }
 
-CALL(hipMemcpy, (void* to, void* from, size_t n, int direction), Unknown, copy_and_wait(to, from, n, direction))
-CALL(hipMemcpyHtoD, (void* to, void* from, size_t n), Unknown, copy_and_wait(to, from, n, HostToDevice))
-CALL(hipMemcpyDtoH, (void* to, void* from, size_t n), Unknown, copy_and_wait(to, from, n, DeviceToHost))
-CALL(hipMemcpyDtoD, (void* to, void* from, size_t n), Unknown, copy_and_wait(to, from, n, DeviceToDevice))
-CALL(hipMemcpyAsync, (void* to, void* from, size_t n, int direction, Stream* s), Unknown, copy(to, from, n, direction, s))
-CALL(hipMemcpyHtoDAsync, (void* to, void* from, size_t n, Stream* s), Unknown, copy(to, from, n, HostToDevice, s))
-CALL(hipMemcpyDtoHAsync, (void* to, void* from, size_t n, Stream* s), Unknown, copy(to, from, n, DeviceToHost, s))
-CALL(hipMemcpyDtoDAsync, (void* to, void* from, size_t n, Stream* s), Unknown, copy(to, from, n, DeviceToDevice, s))
+ALLOCATOR(hipMalloc, (void** out, size_t n), current_device())
+ALLOCATOR(hipMallocAsync, (void** out, size_t n, Stream*), current_device())
+ALLOCATOR(hipHostMalloc, (void** out, size_t n, unsigned), pinned)
 
-CALL(hipMemset, (void* to, int byte, size_t n), Unknown, fill(to, byte, n, nullptr))
-CALL(hipMemsetAsync, (void* to, int byte, size_t n, Stream* s), Unknown, fill(to, byte, n, s))
-CALL(hipMemsetD8, (void* to, unsigned char byte, size_t n), Unknown, fill(to, byte, n, nullptr))
-CALL(hipMemsetD8Async, (void* to, unsigned char byte, size_t n, Stream* s), Unknown, fill(to, byte, n, s))
+CALL(hipFree, (void* p), release(p, false))
+CALL(hipFreeAsync, (void* p, Stream*), release(p, false))
+CALL(hipHostFree, (void* p), release(p, true))
+CALL(hipFreeHost, (void* p), release(p, true))
+
+CALL(hipMemcpy, (void* to, void* from, size_t n, int direction), copy_and_wait(to, from, n, direction))
+CALL(hipMemcpyHtoD, (void* to, void* from, size_t n), copy_and_wait(to, from, n, HostToDevice))
+CALL(hipMemcpyDtoH, (void* to, void* from, size_t n), copy_and_wait(to, from, n, DeviceToHost))
+CALL(hipMemcpyDtoD, (void* to, void* from, size_t n), copy_and_wait(to, from, n, DeviceToDevice))
+CALL(hipMemcpyAsync, (void* to, void* from, size_t n, int direction, Stream* s), copy(to, from, n, direction, s))
+CALL(hipMemcpyHtoDAsync, (void* to, void* from, size_t n, Stream* s), copy(to, from, n, HostToDevice, s))
+CALL(hipMemcpyDtoHAsync, (void* to, void* from, size_t n, Stream* s), copy(to, from, n, DeviceToHost, s))
+CALL(hipMemcpyDtoDAsync, (void* to, void* from, size_t n, Stream* s), copy(to, from, n, DeviceToDevice, s))
+
+CALL(hipMemset, (void* to, int byte, size_t n), fill(to, byte, n, nullptr))
+CALL(hipMemsetAsync, (void* to, int byte, size_t n, Stream* s), fill(to, byte, n, s))
+CALL(hipMemsetD8, (void* to, unsigned char byte, size_t n), fill(to, byte, n, nullptr))
+CALL(hipMemsetD8Async, (void* to, unsigned char byte, size_t n, Stream* s), fill(to, byte, n, s))
 
 EXPORT int hipMemcpy2DAsync(char* to, size_t to_pitch, const char* from, size_t from_pitch, size_t width, size_t height,
                             int direction, Stream* stream) {

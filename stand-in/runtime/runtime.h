@@ -17,6 +17,8 @@ namespace stand_in {
 constexpr unsigned max_block = 1024;
 
 extern std::recursive_mutex lock;
+// The fault `late` has struck this thread's current call.
+extern thread_local bool is_late;
 
 size_t device_memory();
 size_t max_shared();

@@ -39,6 +39,10 @@ struct Event {
 
 // Streams are never freed, since events and other streams may still point at them.
 auto& streams = *new std::set<Stream*>;
+// gpuspec's main queue is the first stream that it creates.
+Stream* main_queue = nullptr;
+// Holds the work that the fault `late` has taken out of its stream.
+Stream& late_work = *new Stream{0, false};
 
 Stream* default_stream(int device) {
     static auto& defaults = *new std::map<int, Stream*>;
@@ -62,6 +66,7 @@ Stream* prepare(Stream* handle) {
 
 int create_stream(Stream** out, unsigned non_blocking) {
     streams.insert(*out = new Stream{current_device(), !non_blocking});
+    if (!main_queue) main_queue = *out;
     return Success;
 }
 
@@ -71,6 +76,7 @@ int submit(Stream* handle, std::function<void()> work) {
     std::lock_guard<std::recursive_mutex> held(lock);
     Stream* stream = prepare(handle);
     if (!stream) return fail(InvalidHandle);
+    if (is_late && stream != main_queue) stream = &late_work;
     stream->work.push_back(std::move(work));
     return Success;
 }
@@ -85,6 +91,7 @@ int finish(Stream* handle) {
 void finish_device() {
     for (Stream* stream : streams)
         if (stream->device == current_device()) stream->run_until(stream->submitted());
+    late_work.run_until(late_work.submitted());
 }
 
 EXPORT int hipDeviceSynchronize() {

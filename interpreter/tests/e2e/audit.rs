@@ -1,8 +1,6 @@
 //! `gpuspec audit`, and the suites that gpuspec carries.
 
-use crate::support::{Outcome, Project, Test, tests};
-
-const SPECS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/specs");
+use crate::support::{Outcome, Project, SPECS, StandIn, Test, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -13,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         sound_checks_are_clean: [],
         a_failing_check_is_not_audited: [],
         the_suites_are_clean: [Lavapipe],
+        the_suites_cpp_is_clean: [StandIn],
         the_suites_compile_for_each_chip: [Nvrtc, Hiprtc],
     ]
 }
@@ -81,6 +80,15 @@ fn a_failing_check_is_not_audited() {
 
 fn the_suites_are_clean() {
     Project::new().gpuspec(["audit", SPECS, "--device", "wgpu"]).with_lavapipe().patiently().exits(0);
+}
+
+/// The stand-in takes seconds to build a kernel and runs one thread at a time, so it gets the files that suit that.
+fn the_suites_cpp_is_clean() {
+    let files = ["streams::", "memory::allocation::", "launch::arguments::", "shared::dynamic::", "waves::votes::"];
+    let (project, stand_in) = (Project::new(), StandIn::new("gfx942"));
+    let filters = files.map(|file| format!("--filter={file}"));
+    let outcome = project.gpuspec(["audit", SPECS, "--device", "hip"]).args(filters).with(&stand_in).patiently();
+    outcome.exits(0).prints(" 0 unnoticed");
 }
 
 fn the_suites_compile_for_each_chip() {

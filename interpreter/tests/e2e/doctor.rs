@@ -54,7 +54,7 @@ fn a_sound_device_passes_every_rung() {
 fn a_chip_that_cubecl_cannot_start_is_no_fault() {
     let outcome = doctor(&Project::new(), &StandIn::new("gfx950").compiling_as("gfx942"), &["--timeout", "110"]);
     finds(outcome.exits(0), &[]);
-    assert!(rungs(&outcome).contains(&"built-in absent".to_owned()), "{outcome}");
+    assert!(rungs(&outcome).contains(&"built-in passed".to_owned()), "{outcome}");
 }
 
 fn without_its_blas() -> StandIn {

@@ -7,12 +7,13 @@ use rayon::prelude::*;
 use crate::support::{Fault, Need, Outcome, Project, StandIn, Test, tests};
 
 pub fn tests() -> Vec<Test> {
-    let sweep = |fault: Fault| {
-        let name = format!("driver_faults::{fault:?}_at_each_call").to_lowercase();
-        Test::new(name, &[Need::StandIn], move || no_lost_work_passes(fault))
-    };
     let mut all = tests![no_lost_call_hides_a_wrong_value: [StandIn]];
-    all.extend([Fault::Fail, Fault::Hang, Fault::Abort, Fault::Nothing].map(sweep));
+    // A hang or an abort is met by the runner, which is the same on both runtimes.
+    let on_cubecl = [Fault::Fail, Fault::Hang, Fault::Abort, Fault::Nothing].map(|fault| (fault, "cubecl"));
+    for (fault, runtime) in on_cubecl.into_iter().chain([(Fault::Fail, "driver"), (Fault::Nothing, "driver")]) {
+        let name = format!("driver_faults::{fault:?}_at_each_call_on_{runtime}").to_lowercase();
+        all.push(Test::new(name, &[Need::StandIn], move || no_lost_work_passes(fault, runtime)));
+    }
     all
 }
 
@@ -46,9 +47,12 @@ const WRONG: &str = r#"
         else { assert "got(x)[0] == right"; }
     }"#;
 
-fn run(spec: &str, stand_in: &StandIn, seconds: &str) -> Outcome {
+fn run(spec: &str, runtime: &str, stand_in: &StandIn, seconds: u32) -> Outcome {
     let project = Project::new().file("a.kdl", spec);
-    project.gpuspec(["run", ".", "--device", "hip", "--timeout", seconds]).with(stand_in).run()
+    project
+        .gpuspec(["run", ".", "--device", "hip", "--runtime", runtime, "--timeout", &seconds.to_string()])
+        .with(stand_in)
+        .run()
 }
 
 /// How often the process that calls each function most does so with no fault.
@@ -67,42 +71,46 @@ fn call_counts(stand_in: &StandIn) -> BTreeMap<String, usize> {
 /// Runs a spec once for each call, with the fault in that call, and gathers what `judge` objects to.
 fn sweep(
     spec: &str,
+    runtime: &str,
     fault: Fault,
     calls: &BTreeMap<String, usize>,
     judge: impl Fn(&str, &Outcome) -> Option<&'static str> + Sync,
 ) {
     let calls: Vec<_> = calls.iter().flat_map(|(name, &count)| (1..=count).map(move |nth| (name, nth))).collect();
     // A hung run only waits, so many can go at once.
-    let (threads, seconds) = if fault == Fault::Hang { (16, "1") } else { (2, "20") };
+    let (threads, seconds) = if fault == Fault::Hang { (16, 1) } else { (2, 20) };
     let objection = |&(name, nth): &(&String, usize)| {
-        let stand_in = StandIn::new("gfx942").fault(fault, name).at_call(nth);
-        let outcome = run(spec, &stand_in, seconds);
-        let has_struck = stand_in.calls().iter().any(|call| call.faulted);
-        let objection = judge(name, &outcome).filter(|_| has_struck);
-        (has_struck, objection.map(|objection| format!("{fault:?} in call {nth} of {name}: {objection}\n{outcome}")))
+        // On a busy machine a run may miss its deadline before it gets to the call, and is then given longer.
+        let mut runs = [seconds, 4 * seconds, 16 * seconds].into_iter().filter_map(|seconds| {
+            let stand_in = StandIn::new("gfx942").fault(fault, name).at_call(nth);
+            let outcome = run(spec, runtime, &stand_in, seconds);
+            stand_in.calls().iter().any(|call| call.faulted).then_some(outcome)
+        });
+        let Some(outcome) = runs.next() else { return Some(format!("call {nth} of {name} was never reached")) };
+        judge(name, &outcome).map(|objection| format!("{fault:?} in call {nth} of {name}: {objection}\n{outcome}"))
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-    let (struck, objections): (Vec<_>, Vec<_>) =
-        pool.install(|| calls.par_iter().with_max_len(1).map(objection).unzip());
-    let objections: Vec<_> = objections.into_iter().flatten().collect();
+    let objections: Vec<_> = pool.install(|| calls.par_iter().with_max_len(1).filter_map(objection).collect());
     assert!(objections.is_empty(), "{}", objections.join("\n"));
-    // On a busy machine a run may miss its deadline before it gets to the call.
-    let struck = struck.into_iter().filter(|&struck| struck).count();
-    assert!(struck * 2 > calls.len(), "only {struck} of {} faults were reached", calls.len());
 }
 
-fn no_lost_work_passes(fault: Fault) {
+fn no_lost_work_passes(fault: Fault, runtime: &str) {
     let clean = StandIn::new("gfx942");
-    run(SOUND, &clean, "60").all_passed(1);
+    run(SOUND, runtime, &clean, 60).all_passed(1);
     let mut calls = call_counts(&clean);
     // A compiler is given two minutes, whatever the checks' deadline.
     calls.retain(|name, _| fault != Fault::Hang || !name.starts_with("hiprtc"));
     let is_work =
         |name: &str| ["hipMemcpy", "hipMemset", "hipModuleLaunch"].iter().any(|start| name.starts_with(start));
     assert!(calls.keys().filter(|name| is_work(name)).count() >= 5, "{calls:?}");
-    sweep(SOUND, fault, &calls, |name, outcome| {
+    sweep(SOUND, runtime, fault, &calls, |name, outcome| {
         let has_passed = outcome.results().iter().any(|result| result["status"] == "passed");
+        // The compiler is not the driver, and the runtime's version is asked for only to describe the device.
+        let is_the_checks = !name.starts_with("hiprtc") && name != "hipRuntimeGetVersion";
+        let must_be_reported = runtime == "driver" && fault == Fault::Fail && is_the_checks;
         match outcome.code {
+            _ if must_be_reported && has_passed => Some("it passed"),
+            _ if must_be_reported && !outcome.to_string().contains(name) => Some("the call is not named"),
             Some(0) if !has_passed => Some("exit 0 with no pass"),
             _ if has_passed && is_work(name) => Some("it passed"),
             Some(3) if name.starts_with("hiprtc") && name.contains("Program") => {
@@ -118,11 +126,11 @@ fn no_lost_work_passes(fault: Fault) {
 
 fn no_lost_call_hides_a_wrong_value() {
     let clean = StandIn::new("gfx942");
-    let outcome = run(WRONG, &clean, "60");
+    let outcome = run(WRONG, "auto", &clean, 60);
     assert_eq!(outcome.results().iter().filter(|result| result["status"] == "failed").count(), 6, "{outcome}");
     let mut calls = call_counts(&clean);
     calls.retain(|name, _| name.starts_with("hipMemcpy"));
-    sweep(WRONG, Fault::Nothing, &calls, |_, outcome| {
+    sweep(WRONG, "auto", Fault::Nothing, &calls, |_, outcome| {
         outcome.results().iter().any(|result| result["status"] == "passed").then_some("it passed")
     });
 }

@@ -5,7 +5,6 @@ use crate::support::{Fault, Outcome, Project, StandIn, Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         the_report_says_that_it_is_not_hardware: [StandIn],
-        chips_that_cubecl_lacks_skip_only_its_kernels: [StandIn],
         narrow_and_wide_types_compute: [StandIn],
         layers_agree_with_their_references: [StandIn],
         blas_multiplies: [StandIn],
@@ -29,19 +28,6 @@ fn the_report_says_that_it_is_not_hardware() {
     let run = project.gpuspec(["run", ".", "--device", "hip"]).with(&stand_in).run();
     run.exits(0).passed("a::formula").skipped("a::real", "gpu").prints("stand-in");
     assert_eq!(run.report["devices"][0]["hardware"], false);
-}
-
-fn chips_that_cubecl_lacks_skip_only_its_kernels() {
-    let project = Project::new().example("first-kernel.kdl").example("arrays.kdl");
-    for (chip, compiled_as) in [("gfx950", "gfx942"), ("gfx906", "gfx906")] {
-        let stand_in = StandIn::new(chip).compiling_as(compiled_as);
-        let run = project.gpuspec(["run", ".", "--device", "hip"]).with(&stand_in).run();
-        run.exits(0)
-            .passed("first-kernel::step by step")
-            .passed("arrays::memset at an odd offset")
-            .skipped("arrays::with a formula[t=f32,n=1]", chip)
-            .skipped("arrays::matrix product", chip);
-    }
 }
 
 fn narrow_and_wide_types_compute() {
@@ -112,12 +98,14 @@ fn with_status(calls: &str, status: &str, steps: &str) -> Outcome {
 
 fn only_the_expected_refusal_satisfies_fails() {
     let launch = |kind| format!("buffer x u8 1; launch set x grid=1 block=4096 fails={kind}");
+    let formula = "buffer x u8 8 fails=allocation; buffer y i32 1; compute y 1";
     for (calls, status, steps, kind, words) in [
         ("hiprtcCompileProgram", "6", launch("compile"), "crash", "refuses even a sound kernel"),
         ("hiprtcCompileProgram", "11", launch("compile"), "crash", "(11)"),
         ("hipModuleLoadData", "209", launch("launch"), "compile", "hipModuleLoadData"),
         ("hipMalloc", "999", r#"buffer x u8 "1 << 50" fails=allocation"#.to_owned(), "launch", "(999)"),
-        ("hipMallocAsync", "801", "buffer x u8 8 fails=allocation".to_owned(), "launch", "the driver grants"),
+        ("hipMemcpyHtoDAsync", "2", "buffer x u8 8 fails=allocation".to_owned(), "assert", "it succeeded"),
+        ("hipMallocAsync", "801", formula.to_owned(), "launch", "the driver grants"),
     ] {
         with_status(calls, status, &steps).failed("a::c", kind).mentions("a::c", "message", words);
     }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod commands;
+mod cuda;
 mod docs;
 mod doctor;
 mod driver_faults;
@@ -10,8 +11,11 @@ mod formulas;
 mod harness;
 mod hip;
 mod language;
+mod released;
 mod reports;
+mod runtimes;
 mod source_kernels;
+mod streams;
 mod support;
 mod surroundings;
 
@@ -28,6 +32,10 @@ fn main() -> std::process::ExitCode {
         docs::tests(),
         examples::tests(),
         hip::tests(),
+        cuda::tests(),
+        runtimes::tests(),
+        streams::tests(),
+        released::tests(),
         source_kernels::tests(),
         reports::tests(),
         commands::tests(),

@@ -20,5 +20,5 @@ mod stand_in;
 pub(crate) use listing::{Test, run_tests, tests};
 pub(crate) use needs::Need;
 pub(crate) use outcome::Outcome;
-pub(crate) use project::{Invocation, Project, signal};
-pub(crate) use stand_in::{Fault, StandIn};
+pub(crate) use project::{Invocation, Project, SPECS, signal};
+pub(crate) use stand_in::{Call, Fault, StandIn};

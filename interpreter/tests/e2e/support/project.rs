@@ -10,6 +10,8 @@ use tempfile::TempDir;
 
 use super::{Need, Outcome, StandIn};
 
+/// The suites that gpuspec carries.
+pub const SPECS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/specs");
 /// A run that takes longer has hung.
 const WATCHDOG: Duration = Duration::from_secs(120);
 

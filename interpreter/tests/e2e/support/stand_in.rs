@@ -26,6 +26,8 @@ pub enum Fault {
     Abort,
     /// Reports success.
     Nothing,
+    /// Does its work after everything else, if it was given one of the spec's streams.
+    Late,
 }
 
 /// One line of the call log.
@@ -35,6 +37,8 @@ pub struct Call {
     pub device: u32,
     pub name: String,
     pub faulted: bool,
+    /// The size that an allocation asks for.
+    pub bytes: u64,
 }
 
 impl StandIn {
@@ -65,6 +69,19 @@ impl StandIn {
             .set("STAND_IN_LOG", root.join("calls"))
             .set("STAND_IN_DEVICES", chips.join(","))
             .blas_built_for(&chips.iter().map(|target| target.split(':').next().unwrap()).collect::<Vec<_>>())
+    }
+
+    /// Makes it the machine's CUDA driver too.
+    pub fn with_cuda(self) -> StandIn {
+        let folder = self.root.path().join("cuda");
+        fs::create_dir(&folder).unwrap();
+        symlink(BUILT.join("lib/libcuda.so"), folder.join("libcuda.so.1")).unwrap();
+        symlink("../lib/libamdhip64.so", folder.join("libamdhip64.so")).unwrap();
+        let others = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        self.set(
+            "LD_LIBRARY_PATH",
+            std::env::join_paths([folder].into_iter().chain(std::env::split_paths(&others))).unwrap(),
+        )
     }
 
     /// Any variable of `stand-in/README.md`.
@@ -117,9 +134,9 @@ impl StandIn {
     pub fn calls(&self) -> Vec<Call> {
         let log = fs::read_to_string(self.root.path().join("calls")).unwrap_or_default();
         let parse = |line: &str| {
-            let [process, device, name, fault] = line.split(' ').collect::<Vec<_>>().try_into().ok()?;
+            let [process, device, name, fault, bytes] = line.split(' ').collect::<Vec<_>>().try_into().ok()?;
             let (process, device) = (process.parse().ok()?, device.parse().ok()?);
-            Some(Call { process, device, name: name.into(), faulted: fault != "-" })
+            Some(Call { process, device, name: name.into(), faulted: fault != "-", bytes: bytes.parse().ok()? })
         };
         log.lines().filter_map(parse).collect()
     }
