@@ -125,4 +125,6 @@ fn a_snapshot_notices_a_check_that_turns_into_a_skip() {
     package.write("specs/matrix/square.kdl", format!("if gpu\n{MATRIX}"));
     cargo_test(&package, &[]).env("INSTA_UPDATE", "new").run().exits(1).prints("skipped matrix::square::product[n=3]");
     assert!(snapshot.with_extension("snap.new").exists(), "`cargo insta review` has nothing to show");
+    fs::rename(package.path("snapshots/specs/cpu"), package.path("snapshots/specs/cuda-sm_90")).unwrap();
+    cargo_test(&package, &[]).run().exits(0).prints("no snapshots were compared");
 }

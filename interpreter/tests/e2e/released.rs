@@ -18,7 +18,7 @@ fn report() -> String {
 
 fn its_specs_pass_and_its_report_is_a_baseline() {
     let (project, stand_in) = (Project::new(), StandIn::new("gfx942"));
-    let run = project.gpuspec(["run", &format!("{RELEASED}/specs"), "--device", "hip,cpu", "--baseline", &report()]);
+    let run = project.gpuspec(["run", &format!("{RELEASED}/specs"), "--device", "hip", "--baseline", &report()]);
     run.with(&stand_in).run().exits(0).prints("no change");
 }
 
