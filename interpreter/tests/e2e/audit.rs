@@ -89,6 +89,8 @@ fn the_suites_cpp_is_clean() {
     let filters = files.map(|file| format!("--filter={file}"));
     let outcome = project.gpuspec(["audit", SPECS, "--device", "hip"]).args(filters).with(&stand_in).patiently();
     outcome.exits(0).prints(" 0 unnoticed");
+    // Checks that were skipped would be clean too.
+    outcome.prints("34 checks audited");
 }
 
 fn the_suites_compile_for_each_chip() {

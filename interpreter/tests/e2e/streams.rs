@@ -6,6 +6,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         nothing_waits_between_steps_on_streams: [StandIn],
         the_stream_checks_fail_when_work_is_out_of_order: [StandIn],
+        a_step_that_is_refused_is_waited_for: [StandIn],
         a_sync_that_returns_early_is_noticed: [StandIn],
     ]
 }
@@ -48,6 +49,23 @@ fn the_stream_checks_fail_when_work_is_out_of_order() {
     }
     let late_formula = StandIn::new("gfx942").fault(Fault::Late, "hipModuleLaunchKernel").at_call(2);
     run(CUBECL_KERNELS, &late_formula).failed(CUBECL_KERNELS, "mismatch");
+}
+
+fn a_step_that_is_refused_is_waited_for() {
+    let spec = r##"
+        kernel set { cpp #"__global__ void set(char* x) { x[0] = 1; }"#; }
+        check c {
+            stream s
+            buffer x u8 1
+            launch set x grid=1 block=4096 stream=s fails=launch
+            memset x 2 stream=s
+            expect x 2
+        }"##;
+    let stand_in = StandIn::new("gfx942");
+    Project::new().file("a.kdl", spec).gpuspec(["run", ".", "--device", "hip"]).with(&stand_in).run().all_passed(1);
+    let names = stand_in.calls().into_iter().map(|call| call.name);
+    let from_refusal: Vec<_> = names.skip_while(|name| name != "hipModuleLaunchKernel").take(3).collect();
+    assert_eq!(from_refusal, ["hipModuleLaunchKernel", "hipDeviceSynchronize", "hipMemsetD8Async"]);
 }
 
 fn a_sync_that_returns_early_is_noticed() {
