@@ -8,8 +8,7 @@ use crate::plan::Planned;
 use crate::plan::model::Plan;
 use crate::report::model::{Status, TrialResult};
 use crate::run::DeviceRunner;
-use crate::spec::Problem;
-use crate::spec::Trial;
+use crate::spec::{Problem, Trial};
 
 /// A kernel that is fed poison may never end. That counts as noticed, and need not take the whole deadline to show.
 const LEAST_TIME: Duration = Duration::from_secs(10);

@@ -12,8 +12,7 @@ use crate::report::Exit;
 use crate::report::model::Status;
 use crate::report::text::{counted, escape_controls};
 use crate::run::{self, DeviceRunner, Options, Shared};
-use crate::spec::Trial;
-use crate::spec::{self, Problem};
+use crate::spec::{self, Problem, Trial};
 use crate::validate::{LikelyErrors, validate};
 
 #[derive(Debug, clap::Args)]

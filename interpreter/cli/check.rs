@@ -8,15 +8,13 @@ use gpuspec_backends::DeviceInfo;
 
 use super::specs::Specs;
 use crate::front::console::{Ended, Error, complain, diagnose, print};
-use crate::outcome::Kind;
-use crate::outcome::Outcome;
+use crate::outcome::{Kind, Outcome};
 use crate::plan::{self, Planned, Planner, Prepared, Settings};
 use crate::report::Exit;
 use crate::report::text::{counted, escape_controls};
 use crate::run::compilers::Compilers;
 use crate::run::{Attempt, CacheOptions, PlanOptions};
-use crate::spec::Problem;
-use crate::spec::Trial;
+use crate::spec::{Problem, Trial};
 use crate::target::Table;
 use crate::validate::{LikelyErrors, validate};
 

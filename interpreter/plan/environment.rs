@@ -2,6 +2,7 @@
 
 use super::builtin;
 use super::file::guarded_names;
+use super::memory::{GUARD_BYTES, largest_buffer};
 use super::scope::{PlanResult, Scope};
 use crate::expr::{self, Environment, Input, Layout, Stop, Tree, Value};
 use crate::spec::{Problem, Span};
@@ -107,7 +108,7 @@ impl Environment for Scope<'_> {
             "integrated" => Some(Tree::truth(device.integrated).into()),
             "count" => number(Some(device.count.into())),
             "memory" => number(device.memory),
-            "max_allocation" => number(Some(super::memory::largest_buffer(device))),
+            "max_allocation" => number(Some(largest_buffer(device, GUARD_BYTES))),
             "compute_units" => number(device.compute_units.map(u64::from)),
             "wave_size" => number(device.wave_size.map(u64::from)),
             "max_block" => number(Some(device.max_block.into())),

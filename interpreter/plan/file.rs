@@ -12,8 +12,7 @@ use super::prepared::{InheritedSettings, Xfail};
 use super::scope::{DeviceQueries, PlanResult, Scope};
 use super::unused::Vocabulary;
 use crate::expr::{Stop, Value};
-use crate::spec::{Location, Node, Problem, Span};
-use crate::spec::{SpecFile, library};
+use crate::spec::{Location, Node, Problem, Span, SpecFile, library};
 use crate::target::Table;
 
 const DEEPEST_INCLUDE: usize = 32;

@@ -16,9 +16,9 @@ const MOST_GUARD_BYTES: u64 = 64 << 20;
 /// Every backend can pass a kernel a buffer that starts at a multiple of this.
 const ALIGNMENT: u64 = 256;
 
-/// The largest buffer that still leaves room for its guard bytes.
-pub(super) fn largest_buffer(device: &DeviceInfo) -> u64 {
-    device.max_allocation.saturating_sub(2 * GUARD_BYTES) / 8 * 8
+/// The largest buffer that still leaves room for `guard` guard bytes on each side.
+pub(super) fn largest_buffer(device: &DeviceInfo, guard: u64) -> u64 {
+    device.max_allocation.saturating_sub(guard.next_multiple_of(ALIGNMENT) + guard) / 8 * 8
 }
 
 pub(super) fn lack_of_memory(plan: &Plan, device: &DeviceInfo) -> Option<String> {
@@ -38,7 +38,7 @@ impl CheckPlanner<'_> {
         let offset = guard.next_multiple_of(ALIGNMENT);
         let is_exact = guard == 0 && !self.device.supports.word_addressed;
         let bytes = if is_exact { layout.bytes() } else { (offset + layout.bytes() + guard).next_multiple_of(4) };
-        let largest = self.device.max_allocation.saturating_sub(offset + guard) / 8 * 8;
+        let largest = largest_buffer(self.device, guard);
         let must_fail = node.name == "buffer" && node.prop("fails").is_some();
         if layout.bytes() > largest && !must_fail {
             self.skip_because(format!(

@@ -10,8 +10,7 @@ use super::file::Definitions;
 use super::prepared::Prepared;
 use super::scope::{DeviceQueries, Scope};
 use crate::expr::{Context, Stop, Value};
-use crate::spec::{Entry, Node, Problem};
-use crate::spec::{SpecFile, Trial};
+use crate::spec::{Entry, Node, Problem, SpecFile, Trial};
 use crate::target::Table;
 
 /// The values of `--set`.

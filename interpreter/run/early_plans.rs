@@ -8,8 +8,7 @@ use gpuspec_backends::DeviceInfo;
 use super::device_runner::Shared;
 use crate::plan::{Planned, Planner};
 use crate::process::is_interrupted;
-use crate::spec::Trial;
-use crate::spec::{Problem, Severity};
+use crate::spec::{Problem, Severity, Trial};
 
 /// Plans are kept up to this many steps in all; the rest are made again when their turn comes.
 const KEPT_STEPS: usize = 200_000;

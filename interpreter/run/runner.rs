@@ -10,8 +10,7 @@ use super::devices::Opening;
 use super::early_plans::EarlyPlans;
 use crate::process::{Interrupted, is_interrupted};
 use crate::report::model::{DeviceRecord, FORMAT, Report, Status, TrialResult};
-use crate::spec::Problem;
-use crate::spec::Trial;
+use crate::spec::{Problem, Trial};
 use crate::suite::Shard;
 
 /// What happens in a run, as it happens.

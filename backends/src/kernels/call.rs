@@ -68,7 +68,7 @@ pub(super) struct Dispatch {
 }
 
 impl Dispatch {
-    pub(super) fn span<R: Runtime>(&self) -> ItemsLaunch<R> {
+    pub(super) fn items<R: Runtime>(&self) -> ItemsLaunch<R> {
         ItemsLaunch::new(self.items.start as usize, self.items.end as usize, self.blocks as usize)
     }
 }

@@ -2,6 +2,8 @@
 
 mod cache;
 mod cpp;
+#[path = "../support/required.rs"]
+mod required;
 mod wgsl;
 
 use gpuspec_backends::compile::{compile, version};
@@ -23,9 +25,7 @@ fn main() -> std::process::ExitCode {
     for (compiler, language, cases) in groups {
         for &(name, case) in cases {
             trials.push(Trial::ignorable_test(format!("{compiler}::{name}"), move || match version(language) {
-                Err(error) if std::env::var("GPUSPEC_TEST_REQUIRE_ALL").is_ok_and(|value| value == "1") => {
-                    Err(error.into())
-                }
+                Err(error) if required::is_all_required() => Err(error.into()),
                 Err(error) => Ok(Completion::ignored_with(error)),
                 Ok(_) => {
                     case(language);

@@ -5,6 +5,8 @@
 mod faults;
 mod kernels;
 mod memory;
+#[path = "../support/required.rs"]
+mod required;
 #[path = "../support/stand_in.rs"]
 mod stand_in;
 mod support;
@@ -71,8 +73,7 @@ fn run_here(backend: Backend, runtime: Runtime, case: &Case) -> ExitCode {
 
 fn run_in_child(name: &str, backend: Backend, chip: Option<&str>, case: &Case) -> Result<Completion, Failed> {
     // CI has every place but the real GPUs.
-    let required = std::env::var("GPUSPEC_TEST_REQUIRE_ALL").is_ok_and(|value| value == "1")
-        && (chip.is_some() || matches!(backend, Backend::Cpu | Backend::Wgpu));
+    let required = required::is_all_required() && (chip.is_some() || matches!(backend, Backend::Cpu | Backend::Wgpu));
     let lacking = |reason: &str| if required { Err(reason.into()) } else { Ok(Completion::ignored_with(reason)) };
     let mut command = Command::new(std::env::current_exe()?);
     if let Some(Err(reason)) = chip.map(|chip| stand_in::play(chip, &mut command)) {

@@ -5,6 +5,8 @@ mod cpu;
 mod formulas;
 mod operators;
 mod random;
+#[path = "../support/required.rs"]
+mod required;
 mod rig;
 #[path = "../support/stand_in.rs"]
 mod stand_in;
@@ -16,6 +18,7 @@ use std::process::Command;
 use gpuspec_backends::{Backend, Device, DeviceId, ErrorKind, Runtime, enumerate, open};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
+use crate::required::is_all_required;
 use crate::rig::Rig;
 
 type Case = (&'static str, fn(&mut Rig));
@@ -102,10 +105,6 @@ fn main() {
 thread_local! {
     /// Kept open, since each holds its compiled kernels. Never dropped: drivers may be gone by the time a thread ends.
     static DEVICES: &'static RefCell<BTreeMap<DeviceId, Box<dyn Device>>> = Box::leak(Box::default());
-}
-
-fn is_all_required() -> bool {
-    std::env::var_os("GPUSPEC_TEST_REQUIRE_ALL").is_some_and(|set| set == "1")
 }
 
 /// Runs one of this program's trials in a process whose HIP runtime is the stand-in.

@@ -30,7 +30,7 @@ pub(super) fn attention<R: Runtime>(call: &KernelCall<'_, R>, heads: usize) -> R
                 array(&scratch, call.accumulator()),
                 layout(),
                 call.real((depth as f64).sqrt().recip()),
-                dispatch.span(),
+                dispatch.items(),
                 call.types(),
             );
         }
@@ -45,7 +45,7 @@ pub(super) fn attention<R: Runtime>(call: &KernelCall<'_, R>, heads: usize) -> R
                 call.array(1),
                 layout(),
                 call.start(1) + first_row * depth,
-                dispatch.span(),
+                dispatch.items(),
                 call.lacks_exp(),
                 call.types(),
             );
@@ -90,10 +90,10 @@ fn score<E: Float, A: Float>(
     scores: &mut Array<A>,
     layout: Heads,
     scale: InputScalar,
-    span: Items,
+    items: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    for item in range_stepped(span.first(), span.end, span.stride()) {
+    for item in range_stepped(items.first(), items.end, items.stride()) {
         let row = item / layout.sequence;
         let query = layout.start(row, 0usize) + layout.place(row) * layout.stride();
         let key = layout.start(row, 1usize) + item % layout.sequence * layout.stride();
@@ -112,11 +112,11 @@ fn attend<E: Float, A: Float>(
     out: &mut Array<E>,
     layout: Heads,
     out_start: usize,
-    span: Items,
+    items: Items,
     #[comptime] lacks_exp: bool,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    for item in range_stepped(span.first(), span.end, span.stride()) {
+    for item in range_stepped(items.first(), items.end, items.stride()) {
         let row = item / layout.depth;
         let first = row * layout.sequence;
         let values = layout.start(row, 2usize) + item % layout.depth;

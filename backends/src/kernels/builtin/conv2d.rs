@@ -27,7 +27,7 @@ pub(super) fn conv2d<R: Runtime>(call: &mut KernelCall<'_, R>, stride: u64, padd
             call.array(2),
             call.array(3),
             ConvolutionLaunch::new(planes(0), planes(1), planes(3), call.start(2), stride, padding),
-            dispatch.span(),
+            dispatch.items(),
             call.types(),
         );
     }
@@ -67,10 +67,10 @@ fn convolve<E: Numeric, A: Numeric>(
     bias: &Array<E>,
     out: &mut Array<E>,
     layer: Convolution,
-    span: Items,
+    items: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    for item in range_stepped(span.first(), span.end, span.stride()) {
+    for item in range_stepped(items.first(), items.end, items.stride()) {
         let left = item % layer.out.width * layer.stride;
         let top = item / layer.out.width % layer.out.height * layer.stride;
         let plane = item / (layer.out.width * layer.out.height);

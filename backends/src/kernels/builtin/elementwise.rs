@@ -23,7 +23,7 @@ pub(super) fn iota<R: Runtime>(
             call.start(0),
             call.scalar(start),
             call.scalar(step),
-            dispatch.span(),
+            dispatch.items(),
             call.types(),
         );
     }
@@ -36,10 +36,10 @@ fn count_up<E: Numeric, A: Numeric>(
     out_start: usize,
     start: InputScalar,
     step: InputScalar,
-    span: Items,
+    items: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    for index in range_stepped(span.first(), span.end, span.stride()) {
+    for index in range_stepped(items.first(), items.end, items.stride()) {
         out[out_start + index] = E::cast_from(A::cast_from(index) * step.get::<A>() + start.get::<A>());
     }
 }
@@ -70,7 +70,7 @@ pub(super) fn add_or_mul<R: Runtime>(call: &KernelCall<'_, R>, multiply: bool) -
                 call.array(1),
                 call.array(2),
                 CombinationLaunch::new(a, b, out, u32::from(multiply)),
-                dispatch.span(),
+                dispatch.items(),
                 call.types(),
             );
         }
@@ -94,10 +94,10 @@ fn combine<E: Numeric, A: Numeric, N: Size>(
     b: &mut Array<Vector<E, N>>,
     out: &mut Array<Vector<E, N>>,
     how: Combination,
-    span: Items,
+    items: Items,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    for index in range_stepped(span.first(), span.end, span.stride()) {
+    for index in range_stepped(items.first(), items.end, items.stride()) {
         let left = Vector::<A, N>::cast_from(a[how.a_start + index]);
         let right = Vector::<A, N>::cast_from(b[how.b_start + index]);
         let result = if how.multiply == 1 { left * right } else { left + right };

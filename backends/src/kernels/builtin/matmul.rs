@@ -64,7 +64,7 @@ pub(super) fn matmul_or_linear<R: Runtime>(call: &KernelCall<'_, R>, linear: boo
                 call.start(bias),
                 call.start(out),
             ),
-            dispatch.span(),
+            dispatch.items(),
             tiling,
             call.types(),
         );
@@ -108,7 +108,7 @@ fn multiply<E: Numeric, A: Numeric>(
     bias: &Array<E>,
     out: &mut Array<E>,
     product: Product,
-    span: Items,
+    items: Items,
     #[comptime] tiling: Tiling,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
@@ -126,8 +126,8 @@ fn multiply<E: Numeric, A: Numeric>(
     let down = thread / side % side;
     let across = thread % side;
     let tiles_across = (product.b.lines - 1) / tile + 1;
-    let first = select(CUBE_POS < span.blocks, span.start + CUBE_POS, span.end);
-    for item in range_stepped(first, span.end, span.blocks) {
+    let first = select(CUBE_POS < items.blocks, items.start + CUBE_POS, items.end);
+    for item in range_stepped(first, items.end, items.blocks) {
         let top = item / tiles_across * tile;
         let left = item % tiles_across * tile;
         #[unroll]

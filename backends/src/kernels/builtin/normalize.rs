@@ -56,7 +56,7 @@ pub(super) fn softmax_or_layer_norm<R: Runtime>(call: &KernelCall<'_, R>, eps: O
                     is_softmax,
                     eps,
                 ),
-                dispatch.span(),
+                dispatch.items(),
                 call.lacks_exp(),
                 call.types(),
             );
@@ -86,11 +86,11 @@ fn scale_rows<E: Float, A: Float>(
     scratch: &Array<A>,
     out: &mut Array<E>,
     rows: Rows,
-    span: Items,
+    items: Items,
     #[comptime] lacks_exp: bool,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    for index in range_stepped(span.first(), span.end, span.stride()) {
+    for index in range_stepped(items.first(), items.end, items.stride()) {
         let row = index / rows.length;
         let column = index % rows.length;
         let centred = A::cast_from(x[rows.x_start + index]) - scratch[rows.centres + row];

@@ -65,7 +65,7 @@ pub(super) fn floats<R: Runtime>(
                 call.array(output),
                 stage.level(reduction.input, reduction.results.unwrap_or(call.start(output))),
                 FoldLaunch::new(reduction.kind, reduction.centres, reduction.divisor, to_output),
-                dispatch.span(),
+                dispatch.items(),
                 call.lacks_exp(),
                 call.types(),
             );
@@ -89,11 +89,11 @@ fn fold_floats<E: Float, A: Float>(
     out: &mut Array<E>,
     level: Level,
     fold: Fold,
-    span: Items,
+    items: Items,
     #[comptime] lacks_exp: bool,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    for item in range_stepped(span.first(), span.end, span.stride()) {
+    for item in range_stepped(items.first(), items.end, items.stride()) {
         let first = level.first(item);
         let mut centre = A::from_int(0);
         if fold.kind >= EXPONENTIALS {
@@ -154,7 +154,7 @@ fn integers<R: Runtime>(call: &KernelCall<'_, R>, tree: &Tree, length: usize, me
                 call.array(1),
                 stage.level(call.start(0), call.start(1)),
                 QuotientLaunch::new(InputScalar::new(sign, storage(word)), if mean { length } else { 0 }, bits),
-                dispatch.span(),
+                dispatch.items(),
                 [call.stored(), word].map(storage),
             );
         }
@@ -180,10 +180,10 @@ fn fold_integers<E: Int, W: Int>(
     out: &mut Array<E>,
     level: Level,
     quotient: Quotient,
-    span: Items,
+    items: Items,
     #[define(E, W)] _types: [StorageType; 2],
 ) {
-    for item in range_stepped(span.first(), span.end, span.stride()) {
+    for item in range_stepped(items.first(), items.end, items.stride()) {
         let first = level.first(item);
         let mut low = W::from_int(0);
         let mut high = W::from_int(0);

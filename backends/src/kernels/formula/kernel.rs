@@ -63,7 +63,7 @@ struct Arguments {
     counts: Option<Variable>,
     faults: Option<Variable>,
     /// The first position, the one past the last, and the blocks that take part.
-    span: [Variable; 3],
+    items: [Variable; 3],
     /// For each tensor its start, its length and its shape.
     layouts: Vec<Vec<Variable>>,
     scalars: Vec<Variable>,
@@ -95,7 +95,7 @@ impl Recipe {
                 .collect(),
             counts: self.counts.map(|_| *builder.output_array(ATOMIC_WORD.into())),
             faults: self.can_fault().then(|| *builder.output_array(ATOMIC_WORD.into())),
-            span: [(); 3].map(|()| *builder.scalar(address)),
+            items: [(); 3].map(|()| *builder.scalar(address)),
             layouts: self
                 .tensors
                 .iter()
@@ -120,7 +120,7 @@ impl Recipe {
         let scalars: Vec<_> = (self.scalars.iter().zip(&arguments.scalars))
             .map(|(&elem, &scalar)| convert(ir.value(scalar, as_argument(elem)), elem))
             .collect();
-        let [start, end, blocks] = arguments.span.each_ref().map(address);
+        let [start, end, blocks] = arguments.items.each_ref().map(address);
         let block = ir.builtin(Builtin::CubePos, end.elem);
         let threads = u64::from(self.block.x) * u64::from(self.block.y) * u64::from(self.block.z);
         let thread = block * threads + ir.builtin(Builtin::UnitPos, Elem::U32).to(end.elem);
