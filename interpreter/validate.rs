@@ -38,9 +38,7 @@ pub(crate) fn validate(
     strict: bool,
     likely: LikelyErrors,
 ) -> Result<Vec<Problem>, Vec<Problem>> {
-    // Under `--bench` more checks have something to observe, so more of them are planned to the end.
-    let settings = Arc::new(Settings { bench: true, ..settings.clone() });
-    let mut devices = SampleDevices { settings, planners: Vec::new(), by_words: HashMap::new() };
+    let mut devices = SampleDevices::new(settings);
     let (mut errors, mut likely_errors) = (Vec::new(), Vec::new());
     let mut wrong_checks = HashSet::new();
     for trial in &suite.chosen {
@@ -63,6 +61,12 @@ pub(crate) fn validate(
     if problems.iter().any(|problem| problem.severity == Severity::Error) { Err(problems) } else { Ok(problems) }
 }
 
+/// Has every file read that these trials name on any device. Their errors are left to [`validate`].
+pub(crate) fn read_named_files(trials: &[Trial], settings: &Settings) {
+    let mut devices = SampleDevices::new(settings);
+    trials.iter().for_each(|trial| drop(devices.first_error(trial)));
+}
+
 /// A planner for each synthetic device that has been needed so far.
 struct SampleDevices {
     settings: Arc<Settings>,
@@ -72,6 +76,12 @@ struct SampleDevices {
 }
 
 impl SampleDevices {
+    fn new(settings: &Settings) -> SampleDevices {
+        // Under `--bench` more checks have something to observe, so more of them are planned to the end.
+        let settings = Arc::new(Settings { bench: true, ..settings.clone() });
+        SampleDevices { settings, planners: Vec::new(), by_words: HashMap::new() }
+    }
+
     fn first_error(&mut self, trial: &Trial) -> Option<Error> {
         let mut waiting = self.of(&Table::builtin(), &BTreeSet::new());
         let mut asked: BTreeSet<usize> = waiting.iter().copied().collect();

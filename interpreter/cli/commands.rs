@@ -1,13 +1,14 @@
 //! The commands, and the way into each.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 
 use super::{audit, check, lists, new, report, run};
 use crate::doctor;
+use crate::front::arguments;
 use crate::front::console::{Ended, print};
-use crate::front::variables;
 use crate::report::Exit;
 
 const AFTER_HELP: &str = "Exit codes: 0 passed, 1 a check failed, 2 a spec or the command line is wrong, 3 nothing was tested, \
@@ -48,7 +49,12 @@ enum Command {
 }
 
 pub(crate) fn main() -> Exit {
-    let ended = match variables::parse(std::env::args_os()) {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let command = arguments::parse(&words).unwrap_or_else(|error| match words.get(1) {
+        Some(name) if name == "run" || name == "report" => arguments::refuse(&error, &words),
+        _ => error.exit(),
+    });
+    let ended = match command {
         Command::Run(args) => run::run(*args),
         Command::List(args) => lists::trials(args),
         Command::Check(args) => check::run(args),

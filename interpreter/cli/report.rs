@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::front::console::{self, has_color, tell};
 use crate::report::merge::{self, Merged};
-use crate::report::model::{FORMAT, Report};
+use crate::report::model::Report;
 use crate::report::{Baseline, Exit, Outputs, json, text};
 
 #[derive(Debug, clap::Args)]
@@ -16,21 +16,20 @@ pub(crate) struct Args {
     /// An earlier JSON report: its failures are expected, and what changed is listed
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    /// Fail if a trial that ran in the baseline is now skipped or missing
+    #[arg(long, requires = "baseline")]
+    no_new_skips: bool,
     #[command(flatten)]
     outputs: Outputs,
 }
 
 pub(crate) fn run(args: Args) -> Exit {
-    if let Err(error) = args.outputs.validate() {
-        return complain(&error, Exit::Usage);
-    }
-    let report = match read(&args) {
+    let report = match args.outputs.validate().and_then(|()| read(&args)) {
         Ok(report) => report,
         Err(error) => {
             let exit = complain(&error, Exit::Usage);
-            // Yesterday's green page must not stand for this merge, but nor may an input be lost.
-            let spare = args.files.iter().chain(&args.baseline).any(|input| args.outputs.writes_to(input));
-            if !spare && let Err(error) = args.outputs.begin(&unread(&error)) {
+            let inputs = args.files.iter().chain(&args.baseline);
+            if let Err(error) = args.outputs.withdraw(&error, inputs) {
                 complain(&error, exit);
             }
             return exit;
@@ -57,16 +56,12 @@ fn read(args: &Args) -> Result<Report, String> {
     if !errors.is_empty() {
         return Err(errors.join("\n"));
     }
-    let baseline = args.baseline.as_deref().map(Baseline::load).transpose()?;
+    let baseline = args.baseline.as_deref().map(|path| Baseline::load(path, args.no_new_skips)).transpose()?;
     let Merged { report, duplicates } = merge::merge(reports, baseline.as_ref());
     for run in duplicates {
         tell(&format!("warning: {} is a duplicate, and counts once", text::escape_controls(&run)));
     }
     Ok(report)
-}
-
-fn unread(errors: &str) -> Report {
-    Report { format: FORMAT, gaps: errors.lines().map(str::to_owned).collect(), ..Report::default() }
 }
 
 fn show(report: &Report, mut out: impl Write + IsTerminal) -> io::Result<()> {

@@ -6,7 +6,7 @@ use clap::builder::FalseyValueParser;
 
 use super::specs::Specs;
 use crate::front::console::{Console, Ended, Error, complain, diagnose, tell};
-use crate::front::{Judging, compare_with_baseline};
+use crate::front::{Judging, compare_with_baseline, shard_of};
 use crate::process::interrupt;
 use crate::report::model::Status;
 use crate::report::{Exit, text};
@@ -35,7 +35,7 @@ pub(super) fn run(args: Args) -> Ended {
     let openings = run::open_all(&shared);
     let suite = specs.gather(&shared.settings)?;
     diagnose(&validate(&suite, &shared.settings, judging.options.plan.strict, LikelyErrors::LeaveToDevice)?);
-    report.shard = suite.shard.clone();
+    report.shard = shard_of(&suite, &shared);
     let openings = match specs.nothing_chosen(&suite).map_or_else(openings, Err) {
         Ok(openings) => openings,
         Err(why) => {

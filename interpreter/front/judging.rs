@@ -1,6 +1,6 @@
 //! The options that `gpuspec run` and the test harness both take, and what both do with them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,10 +8,13 @@ use clap::builder::FalseyValueParser;
 
 use super::console::Error;
 use crate::doctor::ADVISOR;
+use crate::plan::Settings;
 use crate::report::model::Report;
 use crate::report::{Baseline, Outputs};
 use crate::run::{self, Options, Shared};
-use crate::suite::{Selection, Suite};
+use crate::spec::library;
+use crate::suite::{Selection, Shard, ShardChoice, Suite};
+use crate::validate::read_named_files;
 
 /// What `run` and the test harness both take.
 #[derive(Debug, clap::Args)]
@@ -27,6 +30,9 @@ pub(crate) struct Judging {
     /// An earlier JSON report: its failures are expected, and what changed is listed
     #[arg(long, value_name = "FILE", env = "GPUSPEC_BASELINE", help_heading = "Reports")]
     baseline: Option<PathBuf>,
+    /// Fail if a trial that ran in the baseline is now skipped or missing
+    #[arg(long, env = "GPUSPEC_NO_NEW_SKIPS", value_parser = FalseyValueParser::new(), help_heading = "Reports")]
+    no_new_skips: bool,
     #[command(flatten)]
     pub outputs: Outputs,
 }
@@ -35,16 +41,15 @@ impl Judging {
     /// Validates the options, loads the baseline, and overwrites each report file with an incomplete report. An earlier
     /// run's report then cannot be mistaken for this one's.
     pub fn begin(&self) -> Result<(Arc<Shared>, Report), Error> {
-        self.outputs.validate().map_err(Error::usage)?;
-        if let Some(path) = self.baseline.as_ref().filter(|path| self.outputs.writes_to(path)) {
-            return Err(Error::usage(format!(
-                "the baseline {} would be lost under this run's report. Write that to another file",
-                path.display()
-            )));
+        if let Err(why) = self.validate() {
+            // The error to show is the one in the options.
+            self.outputs.withdraw(&why, &self.baseline).ok();
+            return Err(Error::usage(why));
         }
         let report = run::empty_report(self.options.plan.seed, None);
         self.outputs.begin(&report).map_err(Error::internal)?;
-        let baseline = self.baseline.as_deref().map(Baseline::load).transpose().map_err(Error::usage)?;
+        let baseline = self.baseline.as_deref().map(|path| Baseline::load(path, self.no_new_skips));
+        let baseline = baseline.transpose().map_err(Error::usage)?;
         Ok((
             Arc::new(Shared {
                 baseline,
@@ -54,6 +59,34 @@ impl Judging {
             report,
         ))
     }
+
+    fn validate(&self) -> Result<(), String> {
+        self.outputs.validate()?;
+        match &self.baseline {
+            Some(path) if self.outputs.writes_to(path) => Err(format!(
+                "the baseline {} would be lost under this run's report. Write that to another file",
+                path.display()
+            )),
+            None if self.no_new_skips => {
+                Err("--no-new-skips needs an earlier report to compare with. Add --baseline FILE".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The run's shard, if it is one, with a hash of the work of all shards together. It must be called before any trial
+/// is planned for a real device, which may read files that another shard's device would not.
+pub(crate) fn shard_of(suite: &Suite, shared: &Shared) -> Option<Shard> {
+    let ShardChoice { index, count } = suite.shard?;
+    read_named_files(&suite.selected, &shared.settings);
+    let names: BTreeSet<&str> = suite.selected.iter().map(|trial| trial.name.as_str()).collect();
+    let specs = suite.selected.chunk_by(|a, b| a.file.id == b.file.id).map(|trials| &*trials[0].check.span.file);
+    let Settings { overrides, bench, runtime, .. } = &*shared.settings;
+    let set: BTreeMap<&String, &str> = overrides.iter().map(|(name, entry)| (name, entry.text())).collect();
+    let work = (names, library::fingerprints(specs), set, bench, runtime);
+    let hash = blake3::hash(&postcard::to_stdvec(&work).expect("it is plain data"));
+    Some(Shard { index, count, selection: hash.to_hex()[..16].to_owned() })
 }
 
 /// Records what changed since the baseline.
@@ -62,7 +95,7 @@ pub(crate) fn compare_with_baseline(report: &mut Report, shared: &Shared, suite:
     let Some(baseline) = &shared.baseline else { return };
     let [all, chosen] = [&suite.all, &suite.chosen]
         .map(|trials| trials.iter().map(|trial| trial.name.as_str()).collect::<HashSet<_>>());
-    let is_first_shard = suite.shard.as_ref().is_none_or(|shard| shard.index == 1);
+    let is_first_shard = suite.shard.is_none_or(|shard| shard.index == 1);
     baseline.compare(report, &|name| {
         chosen.contains(name) || (!all.contains(name) && is_first_shard && selection.admits_name(name))
     });

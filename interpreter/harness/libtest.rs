@@ -9,8 +9,7 @@ use libtest_mimic::{Arguments, Completion, Failed};
 
 use super::snapshots::{self, Assert};
 use crate::front::console::{Ended, Error, diagnose, has_color, tell};
-use crate::front::variables;
-use crate::front::{Judging, compare_with_baseline};
+use crate::front::{self, Judging, compare_with_baseline, shard_of};
 use crate::plan::Planned;
 use crate::report::model::{Status, TrialResult};
 use crate::report::{Exit, text};
@@ -43,8 +42,9 @@ pub(crate) fn main(folder: &str, built_in: &str, assert: Assert) -> Exit {
 }
 
 fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
-    let mut arguments = Arguments::from_args();
-    let Variables { selection, mut judging } = variables::parse(["gpuspec".into()]);
+    let mut arguments = Arguments::try_parse().unwrap_or_else(|error| front::arguments::refuse(&error, &[]));
+    let Variables { selection, mut judging } =
+        front::arguments::parse(&["gpuspec".into()]).unwrap_or_else(|error| front::arguments::refuse(&error, &[]));
     // `cargo bench` turns on the `bench` blocks.
     // Clear libtest-mimic's own flag, or it would skip the trials, which are registered as tests.
     judging.bench |= std::mem::take(&mut arguments.bench);
@@ -70,6 +70,10 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     let listed = suite.chosen.clone();
     suite.chosen.retain(|trial| by_libtest.admits_name(&trial.name));
     let warnings = validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice)?;
+
+    if !arguments.list {
+        report.shard = shard_of(&suite, &shared);
+    }
 
     let mut state = HarnessState::default();
     if !suite.chosen.is_empty() {
@@ -105,8 +109,9 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     let conclusion = libtest_mimic::run(&arguments, trials.collect());
     let HarnessState { runners, results } = std::mem::take(&mut *state.lock().unwrap_or_else(PoisonError::into_inner));
     report.devices = runners.iter().map(|runner| runner.record.clone()).collect();
-    (report.results, report.shard, report.seconds, report.complete) =
-        (results, suite.shard.clone(), began.elapsed().as_secs_f64(), true);
+    report.results = results;
+    report.seconds = began.elapsed().as_secs_f64();
+    report.complete = true;
     compare_with_baseline(&mut report, &shared, &suite, &by_libtest);
     judging.outputs.finish(&report).map_err(Error::internal)?;
     if judging.bench || shared.baseline.is_some() {
@@ -120,7 +125,11 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     let snapshots_hold = !is_plain
         || conclusion.has_failed()
         || snapshots::compare_snapshots(package, folder, &suite, &runners, &report, assert);
-    Ok(if conclusion.has_failed() || !snapshots_hold { Exit::Failed } else { Exit::Success })
+    Ok(if conclusion.has_failed() || !snapshots_hold || report.new_skips().is_some() {
+        Exit::Failed
+    } else {
+        Exit::Success
+    })
 }
 
 /// Loads the suite. When one trial is requested by its exact name, as nextest does, only that trial's file is read.

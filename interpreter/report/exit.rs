@@ -1,6 +1,7 @@
 //! What a report means to the shell.
 
-use super::model::{DeviceRecord, Report, Status};
+use super::model::{ChangeKind, DeviceRecord, Report, Status};
+use super::text::counted;
 use crate::outcome::Kind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +34,7 @@ impl Report {
             Exit::Interrupted
         } else if failures.clone().any(|result| result.kind == Some(Kind::Spec)) {
             Exit::Usage
-        } else if failures.next().is_some() {
+        } else if failures.next().is_some() || self.new_skips().is_some() {
             Exit::Failed
         } else if !self.untested().is_empty() {
             Exit::NothingTested
@@ -49,7 +50,24 @@ impl Report {
                 vec!["incomplete: the run was interrupted, killed or stopped by an error, or is still going".to_owned()]
             }
             (false, false) => self.gaps.iter().map(|gap| format!("incomplete: {gap}")).collect(),
-            (true, _) => self.untested(),
+            (true, _) => self.untested().into_iter().chain(self.new_skips()).collect(),
+        }
+    }
+
+    /// What `--no-new-skips` objects to, if it was given.
+    pub fn new_skips(&self) -> Option<String> {
+        let changes = self.changes.as_ref().filter(|changes| changes.no_new_skips)?;
+        let lost = changes.trials.iter().filter(|change| {
+            matches!(change.change, ChangeKind::NewlySkipped | ChangeKind::Missing)
+                && change.was.is_some_and(Status::ran)
+        });
+        match lost.count() {
+            // A run that has fallen back to another device has lost every trial of the baseline's.
+            0 if self.devices.iter().all(|device| changes.new_devices.contains(&device.id)) => {
+                Some("--no-new-skips: none of the baseline's devices is in this run".to_owned())
+            }
+            0 => None,
+            count => Some(format!("--no-new-skips: {} ran in the baseline, and not now", counted(count, "trial"))),
         }
     }
 

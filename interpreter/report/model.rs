@@ -7,6 +7,8 @@ use crate::outcome::{Bench, Kind, Mismatch};
 use crate::suite::Shard;
 
 pub(crate) const FORMAT: u32 = 1;
+/// Stands in the message of a flaky result, before the number of the try.
+pub(crate) const PASSED_ON_TRY: &str = " (it passed on try ";
 
 /// Keys that a later version, or a lab's own tools, added. A merge keeps them.
 pub(crate) type OtherKeys = serde_json::Map<String, serde_json::Value>;
@@ -81,6 +83,9 @@ pub(crate) struct Changes {
     pub new_devices: Vec<String>,
     /// The baseline's devices that this run lacks, in words.
     pub missing_devices: Vec<String>,
+    /// The run fails if a trial that ran in the baseline is now skipped or missing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_new_skips: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -93,6 +98,9 @@ pub(crate) struct Change {
     pub was: Option<Status>,
     #[serde(default)]
     pub was_kind: Option<Kind>,
+    /// How a failure that the baseline has too is now far worse, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growth: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

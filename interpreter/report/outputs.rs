@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::destination::Destination;
-use super::model::Report;
+use super::model::{FORMAT, Report};
 use super::text::escape_controls;
 use super::{html, json, junit, ocp};
 
@@ -42,15 +42,11 @@ impl Outputs {
             if let Some(earlier) = clash.filter(|_| output.path != Path::new("/dev/null")) {
                 return Err(format!("{} and {option} both write to `{path}`. Give each its own file", earlier.option));
             }
-            // A user who mistakes the option for a flag would pass an input file as its value, and lose that file.
-            let input = match output.path.extension().and_then(|extension| extension.to_str()) {
-                Some("kdl") => "a spec",
-                Some("json") if matches!(option, "--junit" | "--html") => "a JSON report",
-                _ => continue,
-            };
-            return Err(format!(
-                "{option} names the file to write, and `{path}` looks like {input}. Use {option} FILE"
-            ));
+            if let Some(input) = output.looks_like_input() {
+                return Err(format!(
+                    "{option} names the file to write, and `{path}` looks like {input}. Use {option} FILE"
+                ));
+            }
         }
         Ok(())
     }
@@ -65,9 +61,16 @@ impl Outputs {
 
     /// Replaces each plain file with an incomplete report, so that a killed run does not leave an old passing report.
     pub fn begin(&self, report: &Report) -> Result<(), String> {
-        let report = Report { complete: false, ..report.clone() };
-        let files = self.chosen().into_iter().filter(|output| matches!(output.destination, Destination::File(_)));
-        all(files.map(|output| output.write(&report).inspect_err(|_| output.destination.empty())))
+        replace_files(self.chosen(), &Report { complete: false, ..report.clone() })
+    }
+
+    /// Does the same for a command that is refused, with the reason. A file that may be one of its inputs is left alone.
+    pub fn withdraw(&self, why: &str, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), String> {
+        let inputs: Vec<Destination> = inputs.into_iter().map(|path| Destination::of(path.as_ref())).collect();
+        let mut outputs = self.chosen();
+        outputs.retain(|output| output.looks_like_input().is_none() && !inputs.contains(&output.destination));
+        let gaps = why.lines().map(str::to_owned).collect();
+        replace_files(outputs, &Report { format: FORMAT, gaps, ..Report::default() })
     }
 
     /// Writes every report, even if one fails.
@@ -93,6 +96,15 @@ impl Outputs {
 }
 
 impl Output<'_> {
+    /// A user who mistakes the option for a flag would pass an input file as its value, and lose that file.
+    fn looks_like_input(&self) -> Option<&'static str> {
+        match self.path.extension()?.to_str()? {
+            "kdl" => Some("a spec"),
+            "json" if matches!(self.option, "--junit" | "--html") => Some("a JSON report"),
+            _ => None,
+        }
+    }
+
     fn write(&self, report: &Report) -> Result<(), String> {
         (self.render)(report).and_then(|bytes| self.destination.write(&bytes)).map_err(|error| {
             let why = match error.kind() {
@@ -107,6 +119,11 @@ impl Output<'_> {
             escape_controls(&format!("cannot write the {} report to {place}: {why}", self.option))
         })
     }
+}
+
+fn replace_files(outputs: Vec<Output<'_>>, report: &Report) -> Result<(), String> {
+    let files = outputs.into_iter().filter(|output| matches!(output.destination, Destination::File(_)));
+    all(files.map(|output| output.write(report).inspect_err(|_| output.destination.empty())))
 }
 
 fn all(outcomes: impl Iterator<Item = Result<(), String>>) -> Result<(), String> {

@@ -3,7 +3,7 @@
 use crate::outcome::{Failure, Kind, Outcome};
 use crate::plan::Xfail;
 use crate::plan::model::Plan;
-use crate::report::model::{Place, Status, TrialResult};
+use crate::report::model::{PASSED_ON_TRY, Place, Status, TrialResult};
 use crate::spec::Span;
 
 /// One run of a plan.
@@ -79,11 +79,9 @@ pub(super) fn merits_retry(result: &TrialResult) -> bool {
 /// A failure that passes on a later try is flaky, and keeps its details.
 pub(super) fn after_retry(first: TrialResult, retry: &TrialResult, tries: u32) -> TrialResult {
     match retry.status {
-        Status::Passed | Status::Xpassed => TrialResult {
-            status: Status::Flaky,
-            message: format!("{} (it passed on try {tries})", first.message),
-            ..first
-        },
+        Status::Passed | Status::Xpassed => {
+            TrialResult { status: Status::Flaky, message: format!("{}{PASSED_ON_TRY}{tries})", first.message), ..first }
+        }
         _ => first,
     }
 }

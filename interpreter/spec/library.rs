@@ -1,13 +1,13 @@
 //! The files that specs name. Each is read once, however many trials and devices ask for it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use gpuspec_backends::source::{CompileError, Compiled, Source};
 
 use super::npy::Array;
-use super::{Entry, Literal, Location, Node, Problem, Span};
+use super::{Entry, Literal, Location, Node, Problem, SourceFile, Span};
 
 struct Memo<K, V>(LazyLock<Mutex<HashMap<K, V>>>);
 
@@ -19,6 +19,28 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
     fn get(&self, key: &K, make: impl FnOnce() -> V) -> V {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key.clone()).or_insert_with(make).clone()
     }
+
+    fn values(&self) -> Vec<V> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+}
+
+static INCLUDED: Memo<Location, Result<Arc<Vec<Node>>, Vec<Problem>>> = Memo::new();
+static SOURCES: Memo<Location, Result<Entry, Problem>> = Memo::new();
+static ARRAYS: Memo<Location, Result<Arc<Array>, String>> = Memo::new();
+
+/// A hash of the contents of each of these specs, and of each file that has been read here. Paths and line endings
+/// do not count, since they differ between machines that do the same work.
+pub(crate) fn fingerprints<'a>(specs: impl Iterator<Item = &'a SourceFile>) -> BTreeSet<[u8; 32]> {
+    let of_text = |file: &SourceFile| blake3::hash(file.text.replace("\r\n", "\n").as_bytes());
+    let of_array = |array: Arc<Array>| {
+        let layout = format!("{} {:?}", array.elem, array.shape);
+        blake3::Hasher::new().update(layout.as_bytes()).update(&array.bytes).finalize()
+    };
+    let included = INCLUDED.values().into_iter().flatten().filter_map(|nodes| Some(of_text(&nodes.first()?.span.file)));
+    let sources = SOURCES.values().into_iter().flatten().map(|entry| of_text(&entry.span.file));
+    let arrays = ARRAYS.values().into_iter().flatten().map(of_array);
+    specs.map(of_text).chain(included).chain(sources).chain(arrays).map(Into::into).collect()
 }
 
 /// A canonical location, which is the same for all paths that lead to one file.
@@ -35,14 +57,13 @@ fn placed(problem: Problem, path: &Span) -> Problem {
 }
 
 pub(crate) fn nodes(location: &Location, path: &Span) -> Result<Arc<Vec<Node>>, Problem> {
-    static READ: Memo<Location, Result<Arc<Vec<Node>>, Vec<Problem>>> = Memo::new();
-    READ.get(location, || super::load(location).map(Arc::new))
+    INCLUDED
+        .get(location, || super::load(location).map(Arc::new))
         .map_err(|mut problems| placed(problems.swap_remove(0), path))
 }
 
 /// A kernel's source file, as an entry that spans all of it.
 pub(crate) fn source(location: &Location, path: &Span) -> Result<Entry, Problem> {
-    static READ: Memo<Location, Result<Entry, Problem>> = Memo::new();
     let read = || {
         let file = super::read_text(location)?;
         Ok(Entry {
@@ -51,13 +72,12 @@ pub(crate) fn source(location: &Location, path: &Span) -> Result<Entry, Problem>
             annotation: None,
         })
     };
-    READ.get(location, read).map_err(|problem| placed(problem, path))
+    SOURCES.get(location, read).map_err(|problem| placed(problem, path))
 }
 
 pub(crate) fn array(location: &Location, path: &Span) -> Result<Arc<Array>, Problem> {
-    static READ: Memo<Location, Result<Arc<Array>, String>> = Memo::new();
     let read = || super::npy::read(location).map(Arc::new);
-    READ.get(location, read).map_err(|message| {
+    ARRAYS.get(location, read).map_err(|message| {
         Problem::at(path, message)
             .help("a path is relative to the file that holds it, and `numpy.save` writes such a file")
     })

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Origin, Selection, Shard};
+use super::{Origin, Selection, ShardChoice};
 use crate::plan::{self, Settings};
 use crate::spec::{Node, Problem, SpecFile, Trial};
 
 pub(crate) struct Suite {
     pub all: Vec<Trial>,
+    /// Those that pass the filters and tags, for all shards together.
+    pub selected: Vec<Trial>,
+    /// This shard's share of those.
     pub chosen: Vec<Trial>,
-    pub shard: Option<Shard>,
+    /// `None` also where there is nothing to share out.
+    pub shard: Option<ShardChoice>,
     /// The errors of files that could not be read; the other files' trials are there all the same.
     pub unread: Vec<Problem>,
 }
@@ -18,8 +22,10 @@ impl Suite {
     pub fn gather(origins: Vec<Origin>, selection: &Selection, settings: &Settings) -> Result<Suite, Vec<Problem>> {
         let (files, unread) = super::load(origins);
         let all = super::expand(&files, settings).map_err(|problems| [unread.clone(), problems].concat())?;
-        let (chosen, shard) = selection.choose(&all);
-        Ok(Suite { all, chosen, shard, unread })
+        let selected = selection.select(&all);
+        let shard = selection.shard.filter(|_| !selected.is_empty());
+        let chosen = shard.map_or_else(|| selected.clone(), |shard| shard.share(&selected));
+        Ok(Suite { all, selected, chosen, shard, unread })
     }
 
     /// Refuses a `--set` whose name is not declared by any `let`, `each` or `cases`.

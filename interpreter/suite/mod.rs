@@ -10,5 +10,5 @@ mod trials;
 use discover::load;
 pub(crate) use discover::{Origin, find};
 pub(crate) use gather::Suite;
-pub(crate) use select::{Selection, Shard};
+pub(crate) use select::{Selection, Shard, ShardChoice};
 use trials::expand;

@@ -13,7 +13,7 @@ pub(crate) struct Shard {
     /// From 1.
     pub index: u32,
     pub count: u32,
-    /// A hash of the trial names of all shards together: shards belong together only where it agrees.
+    /// A hash of the work of all shards together: shards belong together only where it agrees.
     pub selection: String,
 }
 
@@ -39,8 +39,8 @@ pub(crate) struct Selection {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ShardChoice {
-    index: u32,
-    count: u32,
+    pub index: u32,
+    pub count: u32,
 }
 
 impl FromStr for ShardChoice {
@@ -60,21 +60,22 @@ impl Selection {
         (self.filter.is_empty() || self.filter.iter().any(matches)) && !self.skip.iter().any(matches)
     }
 
-    /// Applies the filters, tags and shard. Trials are dealt to the shards in turn, in order of name. So the shards
-    /// differ in size by at most one trial, and do not depend on the order of the paths.
-    pub fn choose(&self, trials: &[Trial]) -> (Vec<Trial>, Option<Shard>) {
+    /// Applies the filters and tags.
+    pub fn select(&self, trials: &[Trial]) -> Vec<Trial> {
         let is_tagged = |trial: &Trial| self.tag.is_empty() || self.tag.iter().any(|tag| trial.tags.contains(tag));
-        let chosen: Vec<&Trial> =
-            trials.iter().filter(|trial| is_tagged(trial) && self.admits_name(&trial.name)).collect();
-        let Some(ShardChoice { index, count }) = self.shard.filter(|_| !chosen.is_empty()) else {
-            return (chosen.into_iter().cloned().collect(), None);
-        };
-        let mut names: Vec<&str> = chosen.iter().map(|trial| &trial.name[..]).collect();
+        trials.iter().filter(|trial| is_tagged(trial) && self.admits_name(&trial.name)).cloned().collect()
+    }
+}
+
+impl ShardChoice {
+    /// Trials are dealt to the shards in turn, in order of name. So the shards differ in size by at most one trial,
+    /// and do not depend on the order of the paths.
+    pub fn share(self, trials: &[Trial]) -> Vec<Trial> {
+        let mut names: Vec<&str> = trials.iter().map(|trial| &trial.name[..]).collect();
         names.sort_unstable();
-        let selection = blake3::hash(names.join("\0").as_bytes()).to_hex()[..16].to_owned();
         let is_ours = |trial: &&Trial| {
-            names.partition_point(|name| *name < &trial.name[..]) % count as usize == index as usize - 1
+            names.partition_point(|name| *name < &trial.name[..]) % self.count as usize == self.index as usize - 1
         };
-        (chosen.iter().copied().filter(is_ours).cloned().collect(), Some(Shard { index, count, selection }))
+        trials.iter().filter(is_ours).cloned().collect()
     }
 }

@@ -124,7 +124,7 @@ impl Column<'_> {
         if columns.iter().filter(|column| column.is_of(first) && column.has(first.index())).count() > 1 {
             gap += &format!("; shard {}/{count} is a duplicate, given from more than one run", first.index());
         } else if runs.iter().any(|run| run.shard.is_some() && !same_work(run, first.run)) {
-            gap += "; other shards differ in their checks, count, seed or gpuspec version";
+            gap += "; other shards differ in their checks, files, options, count, seed or gpuspec version";
         }
         Some(gap)
     }

@@ -108,6 +108,7 @@ fn record(run: &Report, columns: Vec<String>) -> Run {
 
 fn add_changes(all: &mut Changes, own: &Changes, new_id: impl Fn(&str) -> String) {
     all.trials.extend(own.trials.iter().map(|change| Change { device: new_id(&change.device), ..change.clone() }));
+    all.no_new_skips |= own.no_new_skips;
     all.new_devices.extend(own.new_devices.iter().map(|id| new_id(id)));
     all.missing_devices.extend(own.missing_devices.iter().cloned());
     for list in [&mut all.new_devices, &mut all.missing_devices] {

@@ -26,12 +26,8 @@ pub(in crate::report) fn split(mut report: Report) -> Vec<Report> {
                 change.device = local_id(&change.device).unwrap_or_default();
             }
             let new_devices = changes.new_devices.iter().filter_map(|id| local_id(id)).collect();
-            Changes {
-                baseline: changes.baseline.clone(),
-                trials,
-                new_devices,
-                missing_devices: changes.missing_devices.clone(),
-            }
+            let (baseline, missing_devices) = (changes.baseline.clone(), changes.missing_devices.clone());
+            Changes { baseline, trials, new_devices, missing_devices, no_new_skips: changes.no_new_skips }
         });
         parts.push(Report {
             format: report.format,

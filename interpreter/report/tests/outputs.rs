@@ -41,7 +41,7 @@ fn beginning_leaves_nothing_green() {
     to(&data, &page).begin(&run("n1", 2, &[])).unwrap();
     assert!(!json::load(&data).unwrap().complete);
     assert!(fs::read_to_string(page).unwrap().contains("<title>gpuspec: Incomplete"));
-    assert!(Baseline::load(&data).unwrap_err().contains("finished no check"));
+    assert!(Baseline::load(&data, false).unwrap_err().contains("finished no check"));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
 }
 

@@ -99,7 +99,8 @@ impl Page {
             let items = changes.trials.iter().filter(|change| change.change == kind).map(|change| {
                 let was = change.was.map_or("not there", Status::name);
                 let how = change.was_kind.map(|kind| format!(": {}", kind.name())).unwrap_or_default();
-                format!("{}  ({}, was {was}{how})", change.name, change.device)
+                let growth = change.growth.as_ref().map(|growth| format!("; {growth}")).unwrap_or_default();
+                format!("{}  ({}, was {was}{how}{growth})", change.name, change.device)
             });
             self.list(heading, items.collect(), LISTED);
         }

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::suite::{FAILS, PASSES, project, read, report, run};
+use super::suite::{EVERY_FORMAT, FAILS, PASSES, SKIPS, look_green, project, read, report, run};
 use crate::support::{Outcome, Test, tests};
 
 pub fn tests() -> Vec<Test> {
@@ -9,6 +9,9 @@ pub fn tests() -> Vec<Test> {
         changes_are_listed_apart: [],
         what_was_not_selected_is_not_missing: [],
         a_bad_baseline_stops_the_run: [],
+        an_excused_failure_is_judged_afresh: [],
+        a_failure_that_has_grown_is_new: [],
+        new_skips_fail_the_run_on_request: [],
     ]
 }
 
@@ -65,4 +68,52 @@ fn a_bad_baseline_stops_the_run() {
     run(&project, "--baseline nowhere.json").exits(2).prints("the baseline nowhere.json cannot be read");
     run(&project, "--baseline notes.json").exits(2).prints("is not a gpuspec report");
     assert_eq!(read(&project, "notes.json"), "[1, 2]");
+}
+
+fn an_excused_failure_is_judged_afresh() {
+    let project = project(&[&PASSES.replace("good", "bad"), PASSES]);
+    run(&project, "--json green.json").exits(0);
+    project.write("a.kdl", FAILS.to_owned() + &PASSES.replace('{', "{ xfail;"));
+    run(&project, "--json red.json").exits(1);
+    run(&project, "--baseline red.json --json excused.json").exits(0);
+    let afresh = report(&project, "excused.json --baseline green.json --json -");
+    afresh.exits(1).failed("a::bad", "mismatch").has("a::good", "status", "xpassed");
+    assert_eq!(changes(&afresh), ["new-failure a::bad", "new-failure a::good"]);
+    report(&project, "excused.json --baseline red.json").exits(0).prints("no change");
+    report(&project, "excused.json").exits(0);
+}
+
+fn a_failure_that_has_grown_is_new() {
+    let project = project(&["let n 1; let by 1; check c { buffer x i32 4096 fill=\"i < n ? by : 0\"; expect x 0; }"]);
+    run(&project, "--json old.json").exits(1);
+    run(&project, "--baseline old.json --set n=10 --set by=1000").exits(0).prints("no change");
+    run(&project, "--baseline old.json --set by=5000").exits(1).prints("worst error grew over 1,000 times");
+    run(&project, "--set n=4096 --json new.json").exits(1);
+    for outcome in [run(&project, "--baseline old.json --set n=4096"), report(&project, "new.json --baseline old.json")]
+    {
+        outcome.exits(1).prints("new failures since the baseline").prints("wrong elements went from 1 to 4096");
+    }
+    run(&project, "--baseline new.json").exits(0);
+}
+
+fn new_skips_fail_the_run_on_request() {
+    let other = PASSES.replace("good", "other");
+    let project = project(&[PASSES, SKIPS, &other]);
+    run(&project, "--json old.json").exits(0);
+    run(&project, "--no-new-skips").exits(2).prints("Add --baseline");
+    let strictly = |options: &str| run(&project, &format!("--baseline old.json --no-new-skips {options}"));
+    strictly("").exits(0);
+    strictly("--filter good").exits(0);
+    project.write("a.kdl", [PASSES, &other].concat());
+    strictly("").exits(0).prints("missing since the baseline");
+    for lost in ["", &other.replace('{', "{ skip \"not today\";")] {
+        project.write("a.kdl", [PASSES, SKIPS, lost].concat());
+        run(&project, "--baseline old.json --json lenient.json").exits(0);
+        strictly(EVERY_FORMAT).exits(1).prints("1 trial ran in the baseline, and not now");
+        assert_eq!(look_green(&project), [false; 3]);
+        report(&project, "run.json").exits(1);
+        report(&project, "lenient.json --baseline old.json --no-new-skips").exits(1);
+    }
+    project.write("old.json", read(&project, "old.json").replace("\"backend\": \"cpu\"", "\"backend\": \"cuda\""));
+    strictly("").exits(1).prints("none of the baseline's devices");
 }
