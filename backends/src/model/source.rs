@@ -60,8 +60,10 @@ pub struct Compiled {
     pub symbol: String,
     /// WGSL alone: the block that the source fixes.
     pub block: Option<[u32; 3]>,
-    /// WGSL alone: for each argument, whether the kernel may write to it.
+    /// For each buffer among the arguments, whether the kernel may write to it. A scalar's entry means nothing.
     pub writes: Vec<bool>,
+    /// C++ alone: it may have `__shared__` variables, which start with what an earlier kernel left.
+    pub has_static_shared: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

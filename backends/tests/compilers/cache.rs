@@ -10,6 +10,8 @@ use crate::source;
 crate::cases! {
     any_edit_recompiles,
     what_cannot_be_followed_is_not_kept,
+    no_way_to_name_a_header_goes_stale,
+    every_path_to_a_source_finds_its_kernel,
     an_unwritable_folder_is_harmless,
 }
 
@@ -67,6 +69,53 @@ fn what_cannot_be_followed_is_not_kept(language: Language) {
         let source = Source { directory: Some(folder.path().to_owned()), ..source(language, &text, PARAMS) };
         assert_eq!([(); 2].map(|()| cache.compile(&source).unwrap().1), [false, kept], "{head}");
     }
+}
+
+/// A compiler may refuse some of these. What it accepts must follow the header.
+fn no_way_to_name_a_header_goes_stale(language: Language) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    fs::create_dir_all(path("real/deep")).unwrap();
+    fs::write(path("real/deep/up.h"), "#include \"../h.h\"\n").unwrap();
+    std::os::unix::fs::symlink("real/deep", path("link")).unwrap();
+    let cache = Cache::new(path("cache"), 1 << 20);
+    let elsewhere = format!("--include-directory={}", path("real").display());
+    let mut accepted = 0;
+    for (head, option) in [
+        ("#\x0cinclude \"h.h\"", "-w"),
+        ("#\x0binclude \"h.h\"", "-w"),
+        ("#inc\\\rlude \"h.h\"", "-w"),
+        ("// # /*\n#include \"h.h\"\n// */ include <x>", "-w"),
+        ("/* #include <a */ #include <h.h>", "-w"),
+        ("??=include \"h.h\"", "-std=c++14"),
+        ("#include \"nowhere/../h.h\"", "-w"),
+        ("#include \"link/../h.h\"", "-w"),
+        ("#include \"link/up.h\"", "-w"),
+        ("#include <deep/up.h>", &elsewhere),
+    ] {
+        // The value shows in the kernel's symbol.
+        let text = format!("{head}\n__global__ void k(int (*x)[VALUE]) {{}}");
+        let (directory, options) = (Some(folder.path().to_owned()), vec![option.to_owned()]);
+        let source = Source { directory, options, ..source(language, &text, PARAMS) };
+        for (value, header) in [(1, "h.h"), (1, "real/h.h"), (2, "h.h"), (3, "real/h.h")] {
+            fs::write(path(header), format!("#define VALUE {value}\n")).unwrap();
+            let Ok(fresh) = compile(&source) else { continue };
+            assert_eq!(cache.compile(&source).unwrap().0.symbol, fresh.symbol, "{head:?}, after an edit of {header}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted >= 12, "{accepted}");
+}
+
+fn every_path_to_a_source_finds_its_kernel(language: Language) {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("sub")).unwrap();
+    let cache = Cache::new(folder.path().join("cache"), 1 << 20);
+    let is_cached = ["", "sub/.."].map(|way| {
+        let source = source(language, "__global__ void k(int* x) {}", PARAMS);
+        cache.compile(&Source { directory: Some(folder.path().join(way)), ..source }).unwrap().1
+    });
+    assert_eq!(is_cached, [false, true]);
 }
 
 fn an_unwritable_folder_is_harmless(language: Language) {

@@ -13,6 +13,8 @@ crate::cases! {
     entry_points_are_found_by_their_written_name,
     a_missing_entry_point_is_named,
     arguments_must_fit,
+    only_a_pointer_to_const_is_not_written,
+    static_shared_memory_is_seen,
     an_error_has_its_place_in_the_users_text,
     only_the_compiler_rejects_a_kernel,
     nothing_fits_a_reference,
@@ -157,4 +159,17 @@ fn a_probe_names_the_library(language: Language) {
     let found = probe(library);
     assert!(found.path.as_ref().is_some_and(|path| path.is_file()) && found.version.is_some(), "{found:?}");
     assert_eq!(found.supported_targets.contains(&"sm_90".to_owned()), language == Language::Cuda);
+}
+
+fn only_a_pointer_to_const_is_not_written(language: Language) {
+    let text = r#"typedef const float* In;
+        extern "C" __global__ void k(In a, float* b, const volatile int* __restrict__ c, int* const d, const int** e) {}"#;
+    assert_eq!(compile(&source(language, text, &[Buffer; 5])).unwrap().writes, [false, true, false, true, true]);
+}
+
+fn static_shared_memory_is_seen(language: Language) {
+    for (storage, is_shared) in [("__shared__", true), ("", false)] {
+        let text = format!("__global__ void k(int* x) {{ {storage} volatile int s[9]; s[*x] = 1; *x = s[x[1]]; }}");
+        assert_eq!(compile(&source(language, &text, &[Buffer])).unwrap().has_static_shared, is_shared);
+    }
 }

@@ -1,7 +1,8 @@
 //! Every header that a source could include.
 //!
-//! `#if` conditions are not evaluated, and a name is looked up in every folder, not only the first that has it. So the
-//! search may find too many files, but never too few.
+//! The run-time compilers do not say which files they read, so the headers are looked for here. Only a plainly written
+//! `#include` is followed, and a text with anything else that might be one is not cached. `#if` conditions are not
+//! evaluated, and a name is looked up in every folder. So the search may find too many files, but never too few.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -69,28 +70,24 @@ impl<'a> Headers<'a> {
     }
 }
 
-/// The header names in a text's `#include` and `__has_include` directives. Returns `None` if an untrusted text has an
-/// input that cannot be tracked, such as `#include MACRO` or `__TIME__`.
+/// The header names in a text's `#include` and `__has_include` directives. Returns `None` unless those are surely all
+/// that an untrusted text depends on.
 fn included(text: &[u8], trusted: bool) -> Option<Vec<PathBuf>> {
-    static SPLICE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\\[ \t]*\r?\n").expect("it is valid"));
-    static VOLATILE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"__DATE__|__TIME__|__TIMESTAMP__|\.incbin|\.include").expect("it is valid"));
-    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-        let gap = r"(?:[ \t]|/\*(?s:.)*?\*/)*";
-        let asks = format!(
-            r"(?:#|%:){gap}(?:include_next|include|import|embed)\b|__has_(?:include_next|include|embed){gap}\("
-        );
-        Regex::new(&format!(r#"(?-u)(?:{asks}){gap}(?:<([^>\n]*)>|"([^"\n]*)")?"#)).expect("it is valid")
+    static SPLICE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\\\r?\n").expect("it is valid"));
+    // No macro can spell a directive's name, so however an include is written, its word is in the text.
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        let plain = r#"(?:#[ \t]*include(?:_next)?|__has_include[ \t]*\()[ \t]*[<"](?<name>[^>"\r\n#%*\\]+)[>"]"#;
+        let prose = r"(?<prose>[a-z] (?:include|import|embed)\b)";
+        let directives = r"\b(?:include|include_next|import|embed)\b|__has_(?:include|embed|\b)";
+        let other_splices = r"\\\s*[\r\n]|\?\?/";
+        let other_inputs = r"__DATE__|__TIME__|__TIMESTAMP__|\.incbin";
+        Regex::new(&format!("(?-u){plain}|{prose}|{directives}|{other_splices}|{other_inputs}")).expect("it is valid")
     });
-    let text = SPLICE.replace_all(text, &b""[..]);
-    if !trusted && VOLATILE.is_match(&text) {
-        return None;
-    }
     let mut names = Vec::new();
-    for found in INCLUDE.captures_iter(&text) {
-        match found.get(1).or(found.get(2)) {
+    for found in WORDS.captures_iter(&SPLICE.replace_all(text, &b""[..])) {
+        match found.name("name") {
             Some(name) => names.push(OsStr::from_bytes(name.as_bytes()).into()),
-            None if trusted => {}
+            None if trusted || found.name("prose").is_some() => {}
             None => return None,
         }
     }
@@ -102,14 +99,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_spelling_of_an_include_is_seen() {
-        let text = "#include <a>\n  # /* c */ include\"b\"\n#inc\\\nlude <c>\n%:include <d>\n#if __has_include( <e> )";
-        assert_eq!(included(text.as_bytes(), false).unwrap(), ["a", "b", "c", "d", "e"].map(PathBuf::from));
+    fn plain_includes_are_followed() {
+        let text =
+            "#include <a>\n  # include\"../include/b\"\n#inc\\\nlude <c>\n#if __has_include( <d> ) // we include it";
+        assert_eq!(included(text.as_bytes(), false).unwrap(), ["a", "../include/b", "c", "d"].map(PathBuf::from));
     }
 
     #[test]
-    fn what_cannot_be_followed_is_refused() {
-        for text in ["#include NAME", "#if __has_include(NAME)", "auto t = __TIME__;", "asm(\".incbin \\\"x\\\"\");"] {
+    fn all_else_that_might_be_one_is_refused() {
+        for text in [
+            "#include NAME",
+            "#if __has_include(NAME)",
+            "#if PASTE(__has_, incl, ude)(<a>)",
+            "# /* c */ include <a>",
+            "/* #include <a */ #/**/include <b>",
+            "#\x0cinclude <a>",
+            "%:include <a>",
+            "??=include <a>",
+            "#inc??/\nlude <a>",
+            "#inc\\ \nlude <a>",
+            "#inc\\\rlude <a>",
+            "#import <a>",
+            "#embed <a>",
+            "auto t = __TIME__;",
+            "asm(\".incbin \\\"x\\\"\");",
+            "asm(\".include \\\"x\\\"\");",
+        ] {
             assert_eq!(included(text.as_bytes(), false), None, "{text}");
         }
     }

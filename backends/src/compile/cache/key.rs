@@ -3,6 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::headers::Headers;
 use crate::compile::cpp::Build;
@@ -23,12 +26,15 @@ const HIDDEN_INPUTS: [&str; 7] = [
 pub(super) fn key(build: &Build) -> Option<blake3::Hash> {
     let hip = build.source.language == Language::Hip;
     let hidden = hip && HIDDEN_INPUTS.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
-    if hidden || build.options.others.iter().any(|option| may_name_a_file(option)) {
+    if hidden || !build.options.others.iter().all(|option| reads_no_file(option)) {
         return None;
     }
-    // clang searches the system's folders too.
-    let system: Vec<PathBuf> = if hip { vec!["/usr/local/include".into(), "/usr/include".into()] } else { Vec::new() };
-    let (folders, toolkit) = ([&build.options.folders[..], &system].concat(), [&build.toolkit[..], &system].concat());
+    let (mut folders, mut toolkit) = (build.options.folders.clone(), build.toolkit.clone());
+    if hip {
+        // clang searches the system's folders too.
+        folders.extend(["/usr/local/include".into(), "/usr/include".into()]);
+        toolkit.push("/usr/include".into());
+    }
     let mut headers = Headers::new(&folders, &toolkit);
     headers.follow_text(build.options.others.join("\n").as_bytes())?;
     headers.follow_text(build.program.as_bytes())?;
@@ -39,18 +45,21 @@ pub(super) fn key(build: &Build) -> Option<blake3::Hash> {
     let words = build.options.words(build.source.language, &build.source.target);
     let loader_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let compiler = (build.compiler.title(), compiler_files(build.compiler.path(), &loader_path)?);
-    let inputs = (env!("CARGO_PKG_VERSION"), build.source, &build.program, words, compiler, headers.found());
+    let inputs = (env!("CARGO_PKG_VERSION"), &build.source.entry, &build.program, words, compiler, headers.found());
     Some(blake3::hash(&postcard::to_stdvec(&inputs).ok()?))
 }
 
-fn may_name_a_file(option: &str) -> bool {
-    const READERS: [&str; 10] =
-        ["@", "-i", "-X", "-Wp,", "-B", "--config", "--sysroot", "--options-file", "-optf", "-fprofile"];
-    let is_macro = option.starts_with("-D") || option.starts_with("-U");
-    !is_macro
-        && (option.contains(['/', '.'])
-            || option.contains("pch")
-            || READERS.iter().any(|flag| option.starts_with(flag)))
+/// Both compilers have many options that read files, so only those that are known not to are accepted.
+fn reads_no_file(option: &str) -> bool {
+    static KNOWN: LazyLock<Regex> = LazyLock::new(|| {
+        let names = "gpu-architecture|offload-arch|arch|std|fmad|ftz|prec-div|prec-sqrt|use_fast_math|maxrregcount\
+            |restrict|extra-device-vectorization|default-device|device-int128|generate-line-info|lineinfo\
+            |device-debug|dopt|diag-(?:suppress|warn|error)|w|G|g|O[0-3sz]|Ofast|m(?:no-)?(?:wavefrontsize64|cumode\
+            |unsafe-fp-atomics)|f(?:no-)?(?:fast-math|fp-contract|finite-math-only|gpu-flush-denormals-to-zero\
+            |strict-aliasing|unroll-loops|wrapv)";
+        Regex::new(&format!(r"^(?:-[DU].*|-W[\w=+-]+|--?(?:{names})(?:=[\w:+,-]+)?)$")).expect("it is valid")
+    });
+    KNOWN.is_match(option)
 }
 
 /// The compiler's library and the helper libraries that it may load, each with its size, mtime and ctime.
@@ -76,6 +85,17 @@ fn compiler_files(library: &Path, loader_path: &OsStr) -> Option<Vec<(PathBuf, [
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_known_options_are_cached() {
+        for option in ["-DX=a/b.h", "--fmad=false", "-std=c++17", "-O3", "-Wno-unused", "--offload-arch=gfx90a:xnack-"]
+        {
+            assert!(reads_no_file(option), "{option}");
+        }
+        for option in ["--include-directory=inc", "--include", "-imacros", "@file", "-Wp,-Iinc", "-fmodules", "inc"] {
+            assert!(!reads_no_file(option), "{option}");
+        }
+    }
 
     #[test]
     fn a_change_to_any_part_of_the_compiler_is_seen() {

@@ -101,7 +101,13 @@ mod tests {
     fn kernel(number: u8) -> (Hash, Compiled) {
         (
             blake3::hash(&[number]),
-            Compiled { code: vec![number; 1000], symbol: "k".into(), block: None, writes: Vec::new() },
+            Compiled {
+                code: vec![number; 1000],
+                symbol: "k".into(),
+                block: None,
+                writes: Vec::new(),
+                has_static_shared: false,
+            },
         )
     }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::defines::defines;
+use super::object_code::has_static_shared;
 use super::options::Options;
 use super::rtc::{Rtc, RtcOutput};
 use super::{log, signature};
@@ -35,8 +36,8 @@ pub(crate) struct Build<'a> {
 impl<'a> Build<'a> {
     pub fn new(source: &'a Source) -> Result<Build<'a>, CompileError> {
         let compiler = Rtc::load(source.language)?;
-        let directory =
-            source.directory.as_ref().and_then(|directory| std::path::absolute(Path::new(".").join(directory)).ok());
+        // One folder has one name, so that the cache finds a kernel however its file was reached.
+        let directory = source.directory.as_ref().and_then(|folder| Path::new(".").join(folder).canonicalize().ok());
         let toolkit = compiler.include_folders();
         let mut options = Options::parse(&source.options, directory.as_deref());
         options.folders.splice(0..0, directory.clone());
@@ -57,11 +58,12 @@ impl<'a> Build<'a> {
         if source.entry.trim().is_empty() || source.entry.contains(['\n', ';', '"']) {
             return Err(self.no_entry());
         }
-        match self.compiler.compile(&name, &self.program, &source.entry, &words)? {
-            RtcOutput::Built { code, symbol: Some(symbol) } => {
-                Ok(Compiled { code, symbol, block: None, writes: Vec::new() })
+        match self.compiler.compile(&name, &self.program, &[&source.entry, signature::WRITES], &words)? {
+            RtcOutput::Built { code, symbols } => {
+                let [Some(symbol), Some(writes)] = &symbols[..] else { return Err(self.no_entry()) };
+                let (symbol, writes) = (symbol.clone(), signature::writes(writes));
+                Ok(Compiled { has_static_shared: has_static_shared(&code), code, symbol, block: None, writes })
             }
-            RtcOutput::Built { symbol: None, .. } => Err(self.no_entry()),
             RtcOutput::Refused { log } => match self.explain(&log) {
                 rejection @ CompileError::Rejected { .. } => self.compiles_a_sound_kernel(&name).and(Err(rejection)),
                 other => Err(other),
@@ -77,7 +79,7 @@ impl<'a> Build<'a> {
             return Ok(());
         }
         let words = Options::default().words(self.source.language, &self.source.target);
-        match self.compiler.compile(name, "__global__ void k(int* x) { x[threadIdx.x] = 1; }", "k", &words)? {
+        match self.compiler.compile(name, "__global__ void k(int* x) { x[threadIdx.x] = 1; }", &["k"], &words)? {
             RtcOutput::Built { .. } => Ok(()),
             RtcOutput::Refused { log } => Err(CompileError::Broken(format!(
                 "{} refuses even a sound kernel: {}",

@@ -3,6 +3,7 @@
 mod build;
 mod defines;
 mod log;
+mod object_code;
 mod options;
 mod rtc;
 mod signature;

@@ -21,8 +21,14 @@ pub(crate) struct Rtc {
 
 /// What a compiler made of a program.
 pub(super) enum RtcOutput {
-    Built { code: Vec<u8>, symbol: Option<String> },
-    Refused { log: String },
+    /// `symbols` has one for each name that was asked for.
+    Built {
+        code: Vec<u8>,
+        symbols: Vec<Option<String>>,
+    },
+    Refused {
+        log: String,
+    },
 }
 
 struct Program<'a>(&'a Rtc, Handle);
@@ -110,19 +116,20 @@ impl Rtc {
         [found].into_iter().chain(cccl).collect()
     }
 
-    /// `name` is the program's file name, and `entry` a C++ expression that names the kernel.
+    /// `name` is the program's file name, and each of `kernels` a C++ expression that names one.
     pub(super) fn compile(
         &self,
         name: &str,
         text: &str,
-        entry: &str,
+        kernels: &[&str],
         options: &[String],
     ) -> Result<RtcOutput, CompileError> {
         type Create = unsafe extern "C" fn(&mut Handle, *const c_char, *const c_char, c_int, Names, Names) -> Status;
         type AddName = unsafe extern "C" fn(Handle, *const c_char) -> Status;
         type Compile = unsafe extern "C" fn(Handle, c_int, Names) -> Status;
         type Lower = unsafe extern "C" fn(Handle, *const c_char, &mut *const c_char) -> Status;
-        let (name, text, entry) = (c_string(name)?, c_string(text)?, c_string(entry)?);
+        let (name, text) = (c_string(name)?, c_string(text)?);
+        let kernels = kernels.iter().map(|kernel| c_string(kernel)).collect::<Result<Vec<_>, _>>()?;
         let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
         let mut options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         // A kernel from NVRTC's own cache would be reported as freshly compiled. To reach that cache it also starts
@@ -138,7 +145,9 @@ impl Rtc {
                 create(&mut handle, text.as_ptr(), name.as_ptr(), 0, null(), null())
             })?;
             let program = Program(self, handle);
-            self.call("AddNameExpression", |add: AddName| add(handle, entry.as_ptr()))?;
+            for kernel in &kernels {
+                self.call("AddNameExpression", |add: AddName| add(handle, kernel.as_ptr()))?;
+            }
             let status = self.function::<Compile>("CompileProgram")?(handle, options.len() as c_int, options.as_ptr());
             const INVALID_OPTION: Status = 5;
             const COMPILATION: Status = 6;
@@ -155,10 +164,12 @@ impl Rtc {
                     _ => Err(self.trouble("CompileProgram", status, &log)),
                 };
             }
-            let mut lowered = null();
-            let found = self.call("GetLoweredName", |get: Lower| get(handle, entry.as_ptr(), &mut lowered));
-            let symbol =
-                (found.is_ok() && !lowered.is_null()).then(|| CStr::from_ptr(lowered).to_string_lossy().into_owned());
+            let symbol = |kernel: &CString| {
+                let mut lowered = null();
+                let found = self.call("GetLoweredName", |get: Lower| get(handle, kernel.as_ptr(), &mut lowered));
+                (found.is_ok() && !lowered.is_null()).then(|| CStr::from_ptr(lowered).to_string_lossy().into_owned())
+            };
+            let symbols = kernels.iter().map(symbol).collect();
             let mut code = program.output(self.pick("GetCUBIN", "GetCode"))?;
             if code.is_empty() && self.language == Language::Cuda {
                 // The options asked for a virtual architecture.
@@ -171,7 +182,7 @@ impl Rtc {
                 )));
             }
             ManuallyDrop::new(program).destroy()?;
-            Ok(RtcOutput::Built { code, symbol })
+            Ok(RtcOutput::Built { code, symbols })
         }
     }
 

@@ -11,7 +11,17 @@ GPUSPEC_KIND(long, 3) GPUSPEC_KIND(unsigned long, 3) GPUSPEC_KIND(long long, 3) 
 GPUSPEC_KIND(float, 4) GPUSPEC_KIND(double, 4)
 #undef GPUSPEC_KIND
 
-template <class... gpuspec_ts> struct gpuspec_list { static const int gpuspec_count = sizeof...(gpuspec_ts); };
+// Whether a kernel may write through a parameter. The answers reach us in the mangled name of an empty kernel.
+template <class gpuspec_t> struct gpuspec_writable { static const bool gpuspec_is = true; };
+template <class gpuspec_t> struct gpuspec_writable<const gpuspec_t*> { static const bool gpuspec_is = false; };
+template <class gpuspec_t> struct gpuspec_writable<const gpuspec_t* __restrict__> { static const bool gpuspec_is = false; };
+template <bool... gpuspec_bs> struct gpuspec_answers {};
+template <class gpuspec_t> __global__ void gpuspec_report() {}
+
+template <class... gpuspec_ts> struct gpuspec_list {
+    static const int gpuspec_count = sizeof...(gpuspec_ts);
+    typedef gpuspec_answers<gpuspec_writable<gpuspec_ts>::gpuspec_is...> gpuspec_writes;
+};
 template <class... gpuspec_ts> __device__ gpuspec_list<gpuspec_ts...> gpuspec_parameters(void (*)(gpuspec_ts...));
 
 // A parameter's kind and size as one number; 0 past the last.

@@ -10,6 +10,8 @@ use crate::compile::signature::{wrong_argument, wrong_count};
 use crate::source::{CompileError, Param, Source};
 
 pub(super) const TEMPLATES: &str = include_str!("signature.hpp");
+/// The kernel whose symbol [`writes`] reads.
+pub(super) const WRITES: &str = "gpuspec_report<gpuspec_taken::gpuspec_writes>";
 
 const POINTER: usize = 1;
 const BOOL: usize = 2;
@@ -43,6 +45,11 @@ pub(super) fn assertions(source: &Source) -> String {
         verdict(&mut text, index + 1, &format!("gpuspec_parameter<{index}, gpuspec_taken>::gpuspec_is"), wanted);
     }
     text
+}
+
+/// For each parameter, whether it is anything but a pointer to `const`. A mangled `true` is `Lb1E`.
+pub(super) fn writes(symbol: &str) -> Vec<bool> {
+    symbol.split("Lb").skip(1).map(|rest| rest.starts_with('1')).collect()
 }
 
 /// The first misfit that a log tells of.

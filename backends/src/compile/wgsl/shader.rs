@@ -17,7 +17,13 @@ pub(crate) fn compile(source: &Source) -> Result<Compiled, CompileError> {
         let writes = bindings::check(source, &bindings::bindings(&module, info.get_entry_point(entry)))?;
         Ok((block(&module, &info, entry)?, writes))
     })?;
-    Ok(Compiled { code: finished.text.into_bytes(), symbol: source.entry.clone(), block: Some(block), writes })
+    Ok(Compiled {
+        code: finished.text.into_bytes(),
+        symbol: source.entry.clone(),
+        block: Some(block),
+        writes,
+        has_static_shared: false,
+    })
 }
 
 /// The bindings of a shader that has compiled. It is `Unsupported` if it needs more than a device's capabilities.
