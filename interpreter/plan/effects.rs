@@ -149,6 +149,7 @@ impl Action {
                 }),
                 needs_driver: match placement.kind {
                     MemoryKind::Device => Some("`memory=device`"),
+                    MemoryKind::Fenced(_) => Some("`--sanitize`"),
                     MemoryKind::Any => (placement.offset == 0).then_some("`guard=0`"),
                 },
                 allocates: Some((whole.buffer, placement.bytes)),

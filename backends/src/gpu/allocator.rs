@@ -8,7 +8,7 @@ use crate::{Allocation, DeviceError, ErrorKind, MemoryKind, Runtime};
 impl<D: Driver> Engine<D> {
     pub fn allocate(&mut self, bytes: u64, kind: MemoryKind) -> Result<Allocation, DeviceError> {
         let block = match self.runtime {
-            Runtime::Driver => self.drivers_block(bytes)?,
+            Runtime::Driver => self.drivers_block(bytes, kind)?,
             Runtime::Cubecl => self.cubecl_block(bytes, kind)?,
         };
         Ok(self.memory.add(block, bytes))
@@ -20,11 +20,15 @@ impl<D: Driver> Engine<D> {
     }
 
     /// The driver is asked once, so a refusal is never hidden by a second try. Room is made beforehand instead.
-    fn drivers_block(&mut self, bytes: u64) -> Result<Block<D::Buffer>, DeviceError> {
+    fn drivers_block(&mut self, bytes: u64, kind: MemoryKind) -> Result<Block<D::Buffer>, DeviceError> {
         if bytes > LARGEST_KEPT_BLOCK {
             self.free_spare()?;
         }
-        Ok(Block { buffer: self.driver.allocate(bytes)?, handle: None, capacity: bytes, is_reusable: false })
+        let buffer = match kind {
+            MemoryKind::Any | MemoryKind::Device => self.driver.allocate(bytes)?,
+            MemoryKind::Fenced(fence) => self.driver.allocate_fenced(bytes, fence)?,
+        };
+        Ok(Block { buffer, handle: None, capacity: bytes, is_reusable: false })
     }
 
     fn cubecl_block(&mut self, bytes: u64, kind: MemoryKind) -> Result<Block<D::Buffer>, DeviceError> {

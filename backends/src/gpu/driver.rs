@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::source::Launch;
-use crate::{DeviceError, Elem, ErrorKind, HostBuffer, Stream};
+use crate::{DeviceError, Elem, ErrorKind, Fence, HostBuffer, Stream};
 
 /// Bytes of a buffer. They lie within it, and there is at least one.
 pub(crate) struct Slice<'a, B> {
@@ -30,7 +30,11 @@ pub(crate) trait Driver {
     /// Exactly this many bytes, which CubeCL does not know of.
     fn allocate(&mut self, bytes: u64) -> Result<Self::Buffer, DeviceError>;
 
-    /// Takes back what `allocate` gave. No work may still use it.
+    fn allocate_fenced(&mut self, _bytes: u64, _fence: Fence) -> Result<Self::Buffer, DeviceError> {
+        Err(DeviceError::new(ErrorKind::Missing, "this backend cannot leave pages unmapped"))
+    }
+
+    /// Takes back what either of those gave. No work may still use it.
     fn free(&mut self, buffer: Self::Buffer) -> Result<(), DeviceError>;
 
     fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {

@@ -104,6 +104,15 @@ pub enum MemoryKind {
     Any,
     /// Device memory that is allocated now, and never taken from a cache.
     Device,
+    /// Device memory with an unmapped page right against this end of it. Only the driver's runtime has it, and the
+    /// size must be a multiple of 256.
+    Fenced(Fence),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fence {
+    Start,
+    End,
 }
 
 pub type HostBuffer = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;

@@ -129,6 +129,10 @@ pub struct Capabilities {
     pub word_addressed: bool,
     /// It offers both [runtimes](crate::Runtime).
     pub runtime_choice: bool,
+    /// It has [fenced](crate::MemoryKind::Fenced) memory.
+    pub fences: bool,
+    /// NVIDIA's compute-sanitizer can watch it.
+    pub compute_sanitizer: bool,
 }
 
 impl Capabilities {
@@ -139,10 +143,12 @@ impl Capabilities {
             dynamic_shared: false,
             word_addressed: false,
             runtime_choice: false,
+            fences: false,
+            compute_sanitizer: false,
         };
-        let native = Capabilities { blas: true, dynamic_shared: true, runtime_choice: true, ..none };
+        let native = Capabilities { blas: true, dynamic_shared: true, runtime_choice: true, fences: true, ..none };
         match backend {
-            Backend::Cuda => Capabilities { language: Some(Language::Cuda), ..native },
+            Backend::Cuda => Capabilities { language: Some(Language::Cuda), compute_sanitizer: true, ..native },
             Backend::Hip => Capabilities { language: Some(Language::Hip), ..native },
             Backend::Wgpu => Capabilities { language: Some(Language::Wgsl), word_addressed: true, ..none },
             Backend::Cpu => none,

@@ -10,12 +10,13 @@ use std::sync::Arc;
 use super::api::{Api, Flavour, Object, failure};
 use super::arrival;
 use super::blas::Blas;
+use super::fenced::Mapping;
 use super::modules::Modules;
 use super::pinned::{self, Pinned};
 use super::uploads::Uploads;
 use crate::gpu::{Driver, Gemm, Slice};
 use crate::source::{Argument, Launch};
-use crate::{DeviceError, DeviceId, ErrorKind, HostBuffer, Stream};
+use crate::{DeviceError, DeviceId, ErrorKind, Fence, HostBuffer, Stream};
 
 /// The start of a buffer, in the device's address space.
 pub(crate) struct Address(pub u64);
@@ -38,6 +39,8 @@ pub(crate) struct NativeDriver {
     streams: Vec<Object>,
     modules: Modules,
     uploads: Uploads,
+    /// The mapping of each fenced buffer, by the buffer's address.
+    fenced: HashMap<u64, Mapping>,
     /// A handle for each queue, because two queues must not share one handle's working memory.
     blas: HashMap<Option<Stream>, Blas>,
 }
@@ -56,6 +59,7 @@ impl NativeDriver {
             streams: Vec::new(),
             modules: Modules::default(),
             uploads: Uploads::default(),
+            fenced: HashMap::new(),
             blas: HashMap::new(),
         };
         driver.main = driver.new_stream()?;
@@ -109,7 +113,17 @@ impl Driver for NativeDriver {
         Ok(Address(address))
     }
 
+    fn allocate_fenced(&mut self, bytes: u64, fence: Fence) -> Result<Address, DeviceError> {
+        let mapping = Mapping::new(self.api()?, self.id.index, bytes)?;
+        let address = mapping.address(bytes, fence);
+        self.fenced.insert(address, mapping);
+        Ok(Address(address))
+    }
+
     fn free(&mut self, buffer: Address) -> Result<(), DeviceError> {
+        if let Some(mapping) = self.fenced.remove(&buffer.0) {
+            return mapping.free(self.api()?);
+        }
         // SAFETY: it came from `allocate`, and is given up here.
         unsafe { self.api()?.free(buffer.0) }
     }

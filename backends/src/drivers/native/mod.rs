@@ -4,6 +4,7 @@ mod api;
 mod arrival;
 mod blas;
 mod driver;
+mod fenced;
 mod limits;
 mod modules;
 mod pinned;
