@@ -95,7 +95,14 @@ impl SampleDevices {
                 Planned::Run(prepared) => match execute::dry_run(&prepared) {
                     Err(problem) if !planner.used_device_values => return Some(Error::Certain(problem)),
                     Err(problem) => likely = likely.or(Some(problem)),
-                    Ok(()) => runs_somewhere = true,
+                    // A guard word in the condition may make it read the device elsewhere.
+                    Ok(()) => match execute::vacuous_check(&prepared) {
+                        Some(problem) if planner.words.is_empty() && !planner.used_device_values => {
+                            return Some(Error::Certain(problem));
+                        }
+                        Some(problem) => likely = likely.or(Some(problem)),
+                        None => runs_somewhere = true,
+                    },
                 },
             }
             if !planner.words.is_subset(&words) {

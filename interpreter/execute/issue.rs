@@ -59,7 +59,7 @@ impl<'a> Issuer<'a> {
                 let tensors: Vec<Tensor> = inputs.iter().chain([output]).map(|part| memory.tensor(part)).collect();
                 memory.call(|device| device.builtin(*kernel, &tensors, *geometry, on(stream)))
             }
-            Action::Launch { kernel, arguments, geometry, shared, stream } => {
+            Action::Launch { kernel, arguments, geometry, shared, stream, .. } => {
                 let Some(kernel) = &self.kernels[*kernel] else { return Ok(()) };
                 let pass = |argument: &Argument| match argument {
                     Argument::Scalar(scalar) => source::Argument::Scalar(*scalar),

@@ -41,6 +41,8 @@ mod sabotage;
 mod serve;
 #[cfg(test)]
 mod tests;
+mod vacuous;
 
 pub(crate) use dry_run::dry_run;
 pub(crate) use serve::{ROLE, serve};
+pub(crate) use vacuous::vacuous_check;

@@ -1,14 +1,16 @@
 //! One pass through a plan's steps.
 
+use std::collections::BTreeSet;
+
 use super::issue::Issuer;
-use super::judge::{self, Judge};
+use super::judge::{self, Judge, Readings};
 use super::ledger::{Ledger, Upload};
 use super::memory::{DeviceMemory, WorkerState};
 use super::order::{Order, Pace};
 use super::poison::{OpenMatches, PoisonTracker};
 use super::protocol::{Closing, Halt, Job, StepResult};
-use super::{bench, sabotage};
-use crate::expr::View;
+use super::{bench, sabotage, vacuous};
+use crate::expr::{EvalError, View};
 use crate::outcome::{Bench, Failure, Kind};
 use crate::plan::effects::Queue;
 use crate::plan::model::{Data, Part, Plan, Step, StepId, Timing};
@@ -34,6 +36,8 @@ pub(super) struct Pass<'a> {
     last_on_stream: StepId,
     /// The last step that reads a `reference`. The ledger need keep none after it.
     last_reference: StepId,
+    /// The conditions that have held without reading the device.
+    vacuous: BTreeSet<StepId>,
 }
 
 impl<'a> Pass<'a> {
@@ -59,6 +63,7 @@ impl<'a> Pass<'a> {
             ledger: Ledger::new(&plan.buffers),
             poison,
             last_on_stream: 0,
+            vacuous: BTreeSet::new(),
             last_reference: plan.all_steps().filter(reads_reference).last().map_or(0, |step| step.id),
         };
         match work(&mut pass) {
@@ -103,6 +108,9 @@ impl<'a> Pass<'a> {
         (self.announce)(Closing::Wait.id(self.plan));
         self.memory.wait()?;
         self.memory.check_all_guard_bytes()?;
+        if let Some(step) = vacuous::first_vacuous(self.plan, |step| self.vacuous.contains(&step.id)) {
+            return Err(Halt::from(EvalError::wrong(vacuous::MESSAGE, vacuous::HELP)).in_step(step.id));
+        }
         Ok(self.poison.take_open_matches())
     }
 
@@ -196,8 +204,13 @@ impl<'a> Pass<'a> {
             && open.needs_judging(step.id)
         {
             let (memory, ledger, poison) = (&mut self.memory, &mut self.ledger, &self.poison);
-            Judge { plan: self.plan, step: step.id, earlier: open.of(step.id), memory, ledger, poison }
-                .judge(&step.action)?;
+            let (earlier, readings) = (open.of(step.id), &Readings::default());
+            let mut judge = Judge { plan: self.plan, step: step.id, earlier, memory, ledger, poison, readings };
+            judge.judge(&step.action)?;
+            // A later pass judges only some elements.
+            if open.passes() == 0 && judge.has_read_nothing(step) {
+                self.vacuous.insert(step.id);
+            }
         }
         if let Some(action) = &on_device {
             self.poison.record(action);

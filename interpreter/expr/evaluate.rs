@@ -1,6 +1,7 @@
 //! The host's evaluator: a tree's value at many positions at once.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use gpuspec_backends::Elem;
 use gpuspec_backends::formula::Op;
@@ -110,7 +111,7 @@ impl<'a> Evaluator<'a> {
             Term::Select => {
                 Ok(of_class(tree.class, self.select(operands, lanes, |side, lanes| self.evaluate(side, lanes))?))
             }
-            Term::Reduce(op) => Ok(of_class(tree.class, self.reduce(op, operands, lanes)?)),
+            Term::Reduce { op, keeps_nan } => Ok(of_class(tree.class, self.reduce(op, keeps_nan, operands, lanes)?)),
             Term::Convert(Conversion::Bits, elem) => {
                 let bits = match &operands[0] {
                     operand if operand.class == NumberClass::Float && elem.is_float() => {
@@ -153,12 +154,21 @@ impl<'a> Evaluator<'a> {
             Term::Convert(conversion, to) if to == elem && conversion != Conversion::Bits => {
                 self.converted(conversion, elem, &tree.operands[0], lanes)
             }
-            Term::Select if elem.is_float() => {
+            // Each side is stored on its own, so that a float on one side does not round an integer on the other.
+            Term::Select if elem.is_float() || tree.class == NumberClass::Float => {
                 let side =
                     |side: &Tree, lanes: &Lanes| Ok(convert::decode(Elem::I64, &self.stored(side, elem, lanes)?));
                 Ok(convert::wrap(elem, self.select(&tree.operands, lanes, side)?.into_low_bits()))
             }
-            _ => convert::store(elem, &self.evaluate(tree, lanes)?),
+            _ => {
+                let values = self.evaluate(tree, lanes)?;
+                let lacks_nan = elem.float_format().is_some_and(|format| !format.round(f64::NAN).is_nan());
+                if lacks_nan && tree.reads_view(View::Got) && values.floats().iter().any(|value| value.is_nan()) {
+                    let message = format!("this is NaN, from what the device holds, and {elem} has no NaN");
+                    return Err(EvalError::wrong(message, format!("write `{elem}(…)` if it may become a zero")));
+                }
+                convert::store(elem, &values)
+            }
         }
     }
 
@@ -248,7 +258,7 @@ impl<'a> Evaluator<'a> {
 
     /// Evaluates a `sum`, `min` or `max` over a range. A short range that all lanes share is vectorised across the
     /// lanes, and any other across the counter. Both ways fold the terms in the same order.
-    fn reduce(&self, op: Op, operands: &[Tree], lanes: &Lanes) -> Evaluated {
+    fn reduce(&self, op: Op, keeps_nan: bool, operands: &[Tree], lanes: &Lanes) -> Evaluated {
         let bounds = self.all(&operands[..2], lanes)?;
         let (from, to, body) = (bounds[0].wide(), bounds[1].wide(), &operands[2]);
         if let ([from], [to]) = (&from[..], &to[..])
@@ -262,7 +272,6 @@ impl<'a> Evaluator<'a> {
                 self.evaluate(body, &inner)
             };
             let first = term(*from)?;
-            let keeps_nan = keeps_nan(op, body);
             return (from + 1..*to).try_fold(first, |total, counter| {
                 let term = term(counter)?;
                 if keeps_nan {
@@ -272,15 +281,16 @@ impl<'a> Evaluator<'a> {
             });
         }
         let totals = (0..lanes.count).map(|lane| {
-            Ok((self.reduce_lane(op, body, in_lane(&from, lane), in_lane(&to, lane), lanes.pick(&[lane]))?, 1))
+            let range = in_lane(&from, lane)..in_lane(&to, lane);
+            Ok((self.reduce_lane(op, keeps_nan, body, range, lanes.pick(&[lane]))?, 1))
         });
         Ok(Column::join(&totals.collect::<Evaluated<Vec<_>>>()?))
     }
 
-    fn reduce_lane(&self, op: Op, body: &Tree, from: i128, to: i128, mut lanes: Lanes) -> Evaluated {
+    fn reduce_lane(&self, op: Op, keeps_nan: bool, body: &Tree, range: Range<i128>, mut lanes: Lanes) -> Evaluated {
+        let Range { start: from, end: to } = range;
         self.spend(to.saturating_sub(from))?;
         let mut total = (op == Op::Add).then_some(Number::Integer(0));
-        let keeps_nan = keeps_nan(op, body);
         let fold = |total: Number, term: Number| {
             if keeps_nan {
                 Ok(Number::Float(extreme(op, total.to_f64(), term.to_f64())))
@@ -310,12 +320,6 @@ impl<'a> Evaluator<'a> {
         self.fuel.set(left.unwrap_or(0));
         left.map(drop).ok_or(EvalError::OutOfReach)
     }
-}
-
-/// Whether a `min` or `max` must propagate NaN. They normally ignore it, as in C. Over the device's results they must
-/// not, or a check on the greatest error would miss a NaN.
-fn keeps_nan(op: Op, body: &Tree) -> bool {
-    op != Op::Add && body.class == NumberClass::Float && body.reads_view(View::Got)
 }
 
 fn extreme(op: Op, a: f64, b: f64) -> f64 {

@@ -29,6 +29,8 @@ pub(crate) trait Environment {
     fn device_field(&self, field: &str, span: &Span) -> Resolved;
     fn table(&self) -> &Table;
     fn layouts(&self) -> &[Layout];
+    /// Whether it reads `got`, or a buffer that was filled from that.
+    fn is_from_device(&self, tree: &Tree) -> bool;
     /// A new key for each time that a random call is reached.
     fn random_key(&self, call: &str) -> u64;
 }
@@ -334,7 +336,8 @@ impl<'a> Resolver<'a> {
         let body = self.numeric(body);
         self.counters.pop();
         let Numeric { tree, drops_fraction } = body?;
-        let tree = Tree::new(tree.class.max(NumberClass::Integer), Term::Reduce(op), [from, to, tree]);
+        let keeps_nan = op != Op::Add && tree.class == NumberClass::Float && self.environment.is_from_device(&tree);
+        let tree = Tree::new(tree.class.max(NumberClass::Integer), Term::Reduce { op, keeps_nan }, [from, to, tree]);
         Ok(Value::Number(Numeric { tree, drops_fraction }))
     }
 

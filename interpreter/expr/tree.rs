@@ -123,8 +123,12 @@ pub(crate) enum Term {
     Apply(Op),
     /// Condition, then, else.
     Select,
-    /// From, to, body.
-    Reduce(Op),
+    /// From, to, body. A `min` or `max` ignores a NaN, as in C, unless its terms come from the device: a check on the
+    /// greatest error must not miss one.
+    Reduce {
+        op: Op,
+        keeps_nan: bool,
+    },
     Convert(Conversion, Elem),
     /// The operands are the distribution's two parameters.
     Random(Draw),
@@ -257,7 +261,7 @@ impl Tree {
     }
 
     pub fn has_reduction(&self) -> bool {
-        self.nodes().any(|node| matches!(node.term, Term::Reduce(_)))
+        self.nodes().any(|node| matches!(node.term, Term::Reduce { .. }))
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) struct DeviceFormula {
 
 /// A literal stays untyped until it is combined with a typed operand or converted.
 #[derive(Clone)]
-enum Operand {
+pub(super) enum Operand {
     Literal(Number),
     Typed(Formula),
 }
@@ -36,7 +36,7 @@ pub(crate) struct Typing<'a> {
     output: &'a Layout,
     /// One past the last position that is computed.
     end: u64,
-    position: Elem,
+    pub(super) position: Elem,
     buffers: Vec<BufferId>,
     scalars: Vec<Scalar>,
     counters: Vec<Elem>,
@@ -56,32 +56,18 @@ impl<'a> Typing<'a> {
         }
     }
 
-    pub fn with_wide_positions(self) -> Typing<'a> {
-        Typing { position: Elem::I64, ..self }
-    }
-
     /// The formula that gives `tree` in the output's type.
     pub fn stored(mut self, tree: &Tree) -> Result<DeviceFormula, EvalError> {
-        let formula = self.value(tree)?;
-        Ok(DeviceFormula { formula, buffers: self.buffers, scalars: self.scalars })
-    }
-
-    /// The formula that is true where the output equals `tree` bit for bit. It compares bits rather than floats,
-    /// because a device may treat a subnormal as zero.
-    pub fn holds(mut self, tree: &Tree) -> Result<DeviceFormula, EvalError> {
-        let elem = self.output.elem;
-        let sides = [self.value(tree)?, Formula { elem, term: Typed::Load { tensor: 0, indices: Vec::new() } }];
-        let sides = sides.map(|side| Operand::Typed(to_bits(side)));
-        let formula = self.apply(Op::Eq, sides.into());
-        Ok(DeviceFormula { formula, buffers: self.buffers, scalars: self.scalars })
-    }
-
-    fn value(&mut self, tree: &Tree) -> Result<Formula, EvalError> {
         let value = self.lower(tree)?;
         if let Operand::Literal(number) = value {
             convert::store(self.output.elem, &Column::single(number))?;
         }
-        Ok(self.coerce(value, self.output.elem))
+        let formula = self.coerce(value, self.output.elem);
+        Ok(self.finish(formula))
+    }
+
+    pub(super) fn finish(self, formula: Formula) -> DeviceFormula {
+        DeviceFormula { formula, buffers: self.buffers, scalars: self.scalars }
     }
 
     fn lower(&mut self, tree: &Tree) -> Result<Operand, EvalError> {
@@ -95,7 +81,10 @@ impl<'a> Typing<'a> {
             Term::Position => (self.position, Typed::Position),
             Term::Axis(axis) => (self.position, Typed::Axis(axis)),
             Term::Counter(depth) => (self.counters[depth], Typed::Counter(depth)),
-            Term::Read(input, elem) => (elem, self.load(input.buffer, operands)?),
+            Term::Read(input, elem) => {
+                let indices = self.all(operands)?;
+                (elem, self.load(input.buffer, indices))
+            }
             Term::Apply(op) => {
                 let operands = self.all(operands)?;
                 return Ok(Operand::Typed(self.apply(op, operands)));
@@ -119,7 +108,7 @@ impl<'a> Typing<'a> {
                 let [then, otherwise] = sides.map(|side| self.coerce(side, elem));
                 (elem, Typed::Select(Box::new([self.coerce(condition, Elem::Bool), then, otherwise])))
             }
-            Term::Reduce(op) => {
+            Term::Reduce { op, .. } => {
                 let [from, to] = [self.lower(&operands[0])?, self.lower(&operands[1])?];
                 let counter = index_type(self.common(&[from.clone(), to.clone()]));
                 self.counters.push(counter);
@@ -147,12 +136,11 @@ impl<'a> Typing<'a> {
         operands.iter().map(|operand| self.lower(operand)).collect()
     }
 
-    fn load(&mut self, buffer: BufferId, indices: &[Tree]) -> Result<Typed, EvalError> {
+    pub(super) fn load(&mut self, buffer: BufferId, mut indices: Vec<Operand>) -> Typed {
         let tensor = self.buffers.iter().position(|&known| known == buffer).unwrap_or_else(|| {
             self.buffers.push(buffer);
             self.buffers.len() - 1
         });
-        let mut indices = self.all(indices)?;
         // Only an explicit index is checked against the buffer's length, so add one if the buffer is too short.
         if indices.is_empty() && self.layouts[buffer].elements() < self.end {
             indices.push(Operand::Typed(Formula { elem: self.position, term: Typed::Position }));
@@ -162,7 +150,7 @@ impl<'a> Typing<'a> {
             let elem = if is_large { Elem::I64 } else { index_type(self.common(std::slice::from_ref(&index))) };
             self.coerce(index, elem)
         });
-        Ok(Typed::Load { tensor, indices: indices.collect() })
+        Typed::Load { tensor, indices: indices.collect() }
     }
 
     fn apply(&mut self, op: Op, operands: Vec<Operand>) -> Formula {
@@ -256,7 +244,7 @@ impl<'a> Typing<'a> {
         }
     }
 
-    fn scalar(&mut self, elem: Elem, bits: u64) -> Formula {
+    pub(super) fn scalar(&mut self, elem: Elem, bits: u64) -> Formula {
         self.scalars.push(Scalar::new(elem, bits));
         Formula { elem, term: Typed::Scalar(self.scalars.len() - 1) }
     }
@@ -285,11 +273,11 @@ fn index_type(elem: Elem) -> Elem {
     if elem.size() == 8 { Elem::I64 } else { Elem::I32 }
 }
 
-fn cast(formula: Formula, elem: Elem) -> Formula {
+pub(super) fn cast(formula: Formula, elem: Elem) -> Formula {
     if formula.elem == elem { formula } else { Formula { elem, term: Typed::Cast(Box::new(formula)) } }
 }
 
-fn to_bits(formula: Formula) -> Formula {
+pub(super) fn to_bits(formula: Formula) -> Formula {
     let elem = formula.elem.unsigned();
     if formula.elem.is_float() {
         Formula { elem, term: Typed::Reinterpret(Box::new(formula)) }
@@ -358,7 +346,9 @@ impl DeviceFormula {
             Typed::Reinterpret(float) => operands.remove(0).convert(Conversion::Bits, float.elem),
             Typed::Apply(op, _) => wrapped(Tree::apply(*op, operands)),
             Typed::Select(_) => Tree::new(NumberClass::of(elem), Term::Select, operands),
-            Typed::Reduce { op, .. } => wrapped(Tree::new(NumberClass::of(elem), Term::Reduce(*op), operands)),
+            Typed::Reduce { op, .. } => {
+                wrapped(Tree::new(NumberClass::of(elem), Term::Reduce { op: *op, keeps_nan: false }, operands))
+            }
         }
     }
 }

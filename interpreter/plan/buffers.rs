@@ -4,7 +4,7 @@ use super::check::CheckPlanner;
 use super::data::{DataUse, Listed};
 use super::model::{Action, Part, Placement};
 use super::scope::PlanResult;
-use crate::expr::{Input, Layout, Value, View};
+use crate::expr::{BufferId, Environment, Input, Layout, Tree, Value, View};
 use crate::spec::{Node, Problem, Span};
 
 /// Far beyond any device, and small enough that sums of sizes cannot overflow.
@@ -23,13 +23,9 @@ pub(super) struct BufferHistory {
     pub is_computed: bool,
     /// A source kernel has had it as an argument.
     pub is_launched: bool,
-}
-
-impl BufferHistory {
-    /// A formula or a built-in kernel writes it.
-    pub fn compute(&mut self) {
-        (self.has_reference, self.is_computed) = (true, true);
-    }
+    /// A source kernel may have written all of it, or what it was made from. Where only a part is so, or only a
+    /// compiler can tell, the worker's ledger finds that out.
+    pub is_unknown: bool,
 }
 
 impl CheckPlanner<'_> {
@@ -53,6 +49,9 @@ impl CheckPlanner<'_> {
         let layout = Layout { name: name.to_owned(), elem, shape };
         let contents = self.data(listed, node.prop("fill"), &layout, &layout.shape)?;
         let (whole, placement) = self.add_buffer(node, layout, contents.is_some())?;
+        if let Some(data) = &contents {
+            self.give(&whole, data.formula());
+        }
         // A buffer whose allocation must fail never exists, so it gets no name and no contents.
         if node.prop("fails").is_some() {
             return self.push(node, Action::Allocate { whole, placement, contents: None });
@@ -71,6 +70,7 @@ impl CheckPlanner<'_> {
             has_reference: is_given,
             is_computed: false,
             is_launched: false,
+            is_unknown: false,
         });
         Ok((Part::whole(self.buffers.len() - 1, &self.scope.layouts), placement))
     }
@@ -107,14 +107,14 @@ impl CheckPlanner<'_> {
         let listed = self.listed(node, layout.elem, DataUse::Store)?;
         let data = self.data(listed, node.args.get(1), layout, &to.shape(&self.scope.layouts))?;
         let data = data.expect("the grammar requires data");
-        self.give(&to);
+        self.give(&to, data.formula());
         self.push(node, Action::Write { to, data, stream: self.scope.stream(node.prop("stream"))? })
     }
 
     pub fn memset(&mut self, node: &Node) -> PlanResult {
         let to = self.scope.part(&node.args[0])?;
         let byte = self.scope.count(&node.args[1], "a byte", 0..=255)? as u8;
-        self.give(&to);
+        self.give(&to, None);
         self.push(node, Action::Memset { to, byte, stream: self.scope.stream(node.prop("stream"))? })
     }
 
@@ -139,8 +139,11 @@ impl CheckPlanner<'_> {
                 .help("copy by way of a second buffer")
                 .into());
         }
-        let BufferHistory { is_given, has_reference, is_computed, .. } = self.buffers[from.buffer];
+        let BufferHistory { is_given, has_reference, is_computed, is_unknown, .. } = self.buffers[from.buffer];
+        let is_from_device = self.scope.filled_from_device.contains(&from.buffer);
+        self.inherit_unknown(&to, is_unknown);
         self.forget(&to);
+        self.scope.filled_from_device.extend(is_from_device.then_some(to.buffer));
         self.buffers[to.buffer].is_given |= is_given;
         self.buffers[to.buffer].has_reference |= has_reference;
         self.buffers[to.buffer].is_computed |= is_computed;
@@ -149,19 +152,38 @@ impl CheckPlanner<'_> {
 
     pub fn poison(&mut self, node: &Node) -> PlanResult {
         let part = self.scope.part(&node.args[0])?;
+        self.inherit_unknown(&part, false);
         self.forget(&part);
         self.push(node, Action::Poison(part))
     }
 
-    fn give(&mut self, part: &Part) {
+    fn give(&mut self, part: &Part, formula: Option<&Tree>) {
+        let is_from_device = formula.is_some_and(|tree| self.scope.is_from_device(tree));
+        self.inherit_unknown(part, false);
+        self.forget(part);
+        self.scope.filled_from_device.extend(is_from_device.then_some(part.buffer));
         let state = &mut self.buffers[part.buffer];
         (state.is_given, state.has_reference) = (true, true);
+    }
+
+    /// A formula or a built-in kernel writes the part.
+    pub fn note_computed(&mut self, part: &Part, mut inputs: impl Iterator<Item = BufferId>) {
+        self.inherit_unknown(part, inputs.any(|input| self.buffers[input].is_unknown));
+        let state = &mut self.buffers[part.buffer];
+        (state.has_reference, state.is_computed) = (true, true);
+    }
+
+    /// The part is written with values that are unknown to the host, or are not.
+    pub fn inherit_unknown(&mut self, part: &Part, is_unknown: bool) {
+        let state = &mut self.buffers[part.buffer];
+        state.is_unknown = is_unknown && (state.is_unknown || part.is_whole(&self.scope.layouts));
     }
 
     fn forget(&mut self, part: &Part) {
         if part.is_whole(&self.scope.layouts) {
             let state = &mut self.buffers[part.buffer];
             (state.is_given, state.has_reference) = (false, false);
+            self.scope.filled_from_device.remove(&part.buffer);
         }
     }
 }

@@ -151,7 +151,7 @@ impl CheckPlanner<'_> {
         } else if !self.device.supports.blas {
             self.skip_because(format!("{} has no vendor's BLAS", self.device.id.backend));
         }
-        self.buffers[output.buffer].compute();
+        self.note_computed(output, inputs.iter().map(|part| part.buffer));
         let geometry = self.geometry(node)?;
         let stream = self.scope.stream(node.prop("stream"))?;
         self.push(node, Action::Builtin { kernel, inputs: inputs.to_vec(), output: output.clone(), geometry, stream })

@@ -29,7 +29,7 @@ impl CheckPlanner<'_> {
             .stored(&tree)
             .map_err(|error| located(error, &entry.span))?;
         self.need_types(kernel.types().chain([output.elem]));
-        self.buffers[to.buffer].compute();
+        self.note_computed(&to, tree.reads().map(|(input, _)| input.buffer));
         let geometry = self.geometry(node)?;
         let stream = self.scope.stream(node.prop("stream"))?;
         self.push(node, Action::Compute { to, kernel, geometry, stream })

@@ -8,10 +8,13 @@ use super::check::CheckPlanner;
 use super::model::Data;
 use super::scope::PlanResult;
 use crate::expr::{
-    self, Column, Context, Conversion, EvalError, Evaluator, Layout, NumberClass, Positions, Stop, Tree, View,
+    self, Column, Context, Conversion, EvalError, Evaluator, Layout, Number, NumberClass, Positions, Stop, Tree, View,
 };
 use crate::spec::library;
 use crate::spec::{Entry, Node, Problem, Span};
+
+pub(crate) const UNKNOWN_REFERENCE_HELP: &str = "the host cannot run a source kernel; write what it should give as a \
+    formula, or declare an argument that it only reads as `const` in C++, or as `read` in WGSL";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum DataUse {
@@ -27,6 +30,8 @@ pub(super) struct Listed {
     /// A file has axes; a block of values has only a length.
     axes: Option<Vec<u64>>,
     pub is_bits: bool,
+    /// A block's values before they were rounded, where they are compared loosely.
+    pub as_written: Vec<Number>,
     span: Span,
 }
 
@@ -86,6 +91,10 @@ impl CheckPlanner<'_> {
             let problem = match input.view {
                 View::Given if !state.is_given => Problem::at(&entry.span, format!("`{name}` means what the spec gave it, and it was given nothing"))
                     .help(format!("`got({name})` is what the device holds now, and `reference({name})` what it would hold had the host done the work")),
+                View::Reference if state.is_unknown => {
+                    Problem::at(&entry.span, format!("`{name}` has no reference: a source kernel may have written it, or what it was made from"))
+                        .help(UNKNOWN_REFERENCE_HELP)
+                }
                 View::Reference if !state.has_reference => {
                     Problem::at(&entry.span, format!("`{name}` has no reference: no transfer, formula or built-in kernel has written it"))
                         .help("the host cannot run a source kernel; write what it should give as a formula")
@@ -117,8 +126,8 @@ impl CheckPlanner<'_> {
             ));
         }
         let is_bits = node.children().iter().any(|line| line.name == "bits");
-        let has_fractions = elem.is_float() || trees.iter().any(|(_, tree)| tree.class == NumberClass::Float);
-        let elem = if used_for == DataUse::CompareLoosely && has_fractions { Elem::F64 } else { elem };
+        let numbers = trees.iter().filter(|_| used_for == DataUse::CompareLoosely);
+        let as_written = numbers.map(|(entry, tree)| self.scope.number_of(tree, entry)).collect::<Result<_, _>>()?;
         let mut bytes = Vec::with_capacity(trees.len() * elem.size());
         for (entry, tree) in &trees {
             bytes.extend_from_slice(&self.scalar_of(tree, elem, entry)?.bits.to_le_bytes()[..elem.size()]);
@@ -128,6 +137,7 @@ impl CheckPlanner<'_> {
             bytes: Arc::new(bytes),
             axes: None,
             is_bits,
+            as_written,
             span: node.span.clone(),
         }))
     }
@@ -173,8 +183,14 @@ impl CheckPlanner<'_> {
                 .into());
         }
         let axes = Some(if array.shape.is_empty() { vec![1] } else { array.shape.clone() });
-        let mut listed =
-            Listed { elem: array.elem, bytes: array.bytes.clone(), axes, is_bits: false, span: path.span.clone() };
+        let mut listed = Listed {
+            elem: array.elem,
+            bytes: array.bytes.clone(),
+            axes,
+            is_bits: false,
+            as_written: Vec::new(),
+            span: path.span.clone(),
+        };
         if array.elem != elem && used_for == DataUse::Store {
             let values: Column = expr::decode(array.elem, &expr::unpack(array.elem.size(), &array.bytes));
             let bits = expr::store(elem, &values).map_err(|error| located(error, &path.span))?;

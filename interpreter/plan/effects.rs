@@ -2,7 +2,7 @@
 
 use gpuspec_backends::{Builtin, MemoryKind};
 
-use super::model::{Action, Argument, Data, Part, Step, StreamId};
+use super::model::{Action, Data, Part, Step, StreamId};
 use crate::expr::{BufferId, DeviceFormula, Tree, View};
 use crate::outcome::Kind;
 
@@ -18,6 +18,8 @@ pub(crate) struct Effects<'a> {
     pub omission: Option<Omission>,
     /// How it can fail a check, other than by an error.
     pub observes: Option<Observation>,
+    /// It observes only what its expression reads, which may turn out to be nothing.
+    pub is_condition: bool,
     /// The contents that it gives a part from the host.
     pub uploads: Option<(&'a Part, &'a Data)>,
     /// The values that it expects.
@@ -80,6 +82,7 @@ const NONE: Effects<'static> = Effects {
     is_timed: false,
     omission: None,
     observes: None,
+    is_condition: false,
     uploads: None,
     expects: None,
     trees: Vec::new(),
@@ -169,14 +172,13 @@ impl Action {
                 work("launch", *stream, vec![output])
             }
             Action::Builtin { output, stream, .. } => work("launch", *stream, vec![output]).with_cubecl_kernel(*stream),
-            Action::Launch { arguments, stream, .. } => {
-                work("launch", *stream, arguments.iter().filter_map(Argument::part).collect())
-            }
+            Action::Launch { writes, stream, .. } => work("launch", *stream, writes.iter().collect()),
             Action::Stream => NONE,
             Action::Sync(stream) => Effects { queue: Queue::Wait(*stream), is_timed: true, ..NONE },
             Action::Expect(expectation) => Effects {
                 needs_idle_device: true,
                 observes: Some(Observation::Device),
+                is_condition: expectation.data().is_none(),
                 expects: expectation.data(),
                 trees: expectation.trees(),
                 uses_cubecl: expectation.on_device.is_some(),
@@ -187,6 +189,7 @@ impl Action {
                 Effects {
                     needs_idle_device: reads_device,
                     observes: Some(if reads_device { Observation::Device } else { Observation::Host }),
+                    is_condition: true,
                     trees: vec![&assertion.condition],
                     ..NONE
                 }

@@ -4,7 +4,7 @@ use super::builtin;
 use super::file::guarded_names;
 use super::memory::{GUARD_BYTES, largest_buffer};
 use super::scope::{PlanResult, Scope};
-use crate::expr::{self, Environment, Input, Layout, Stop, Tree, Value};
+use crate::expr::{self, Environment, Input, Layout, Stop, Tree, Value, View};
 use crate::spec::{Problem, Span};
 use crate::target::{Guard, Table};
 use gpuspec_backends::Elem;
@@ -125,6 +125,10 @@ impl Environment for Scope<'_> {
 
     fn layouts(&self) -> &[Layout] {
         &self.layouts
+    }
+
+    fn is_from_device(&self, tree: &Tree) -> bool {
+        tree.reads().any(|(input, _)| input.view == View::Got || self.filled_from_device.contains(&input.buffer))
     }
 
     fn random_key(&self, call: &str) -> u64 {

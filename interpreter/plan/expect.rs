@@ -5,10 +5,12 @@ use gpuspec_backends::formula::Op;
 
 use super::check::CheckPlanner;
 use super::compute::is_own_position;
-use super::data::{DataUse, located};
+use super::data::DataUse;
 use super::model::{Action, Assertion, Data, Expectation, Part, Rule, Side, Tolerance};
 use super::scope::PlanResult;
-use crate::expr::{BufferId, Context, Conversion, DeviceFormula, Input, Layout, Term, Tree, Typing, Value, View};
+use crate::expr::{
+    BufferId, Context, Conversion, DeviceFormula, Input, Layout, Term, Tree, Value, View, exact_comparison,
+};
 use crate::spec::{Entry, Node, Problem};
 
 const BOUNDS: [&str; 3] = ["abs", "rel", "ulp"];
@@ -57,12 +59,19 @@ impl CheckPlanner<'_> {
     fn equals(&self, node: &Node, part: &Part, layout: &Layout) -> PlanResult<Rule> {
         let flag = |name: &str| node.prop(name).map_or(Ok(false), |entry| self.scope.truth(entry));
         let [abs, rel, ulp] = BOUNDS.map(|name| node.prop(name).map(|entry| self.bound(entry, layout)).transpose());
-        let mut tolerance =
-            Tolerance { abs: abs?, rel: rel?, ulp: ulp?, bitwise: flag("bitwise")?, signed_zero: flag("signed-zero")? };
+        let mut tolerance = Tolerance {
+            abs: abs?,
+            rel: rel?,
+            ulp: ulp?,
+            bitwise: flag("bitwise")?,
+            signed_zero: flag("signed-zero")?,
+            listed: Vec::new(),
+        };
         let is_loose = tolerance.bounds().next().is_some();
         let listed = self.listed(node, layout.elem, if is_loose { DataUse::CompareLoosely } else { DataUse::Store })?;
         tolerance.bitwise |=
             !is_loose && node.prop("bitwise").is_none() && listed.as_ref().is_some_and(|listed| listed.is_bits);
+        tolerance.listed = listed.as_ref().map(|listed| listed.as_written.clone()).unwrap_or_default();
         let data = self.data(listed, node.args.get(1), layout, &part.shape(&self.scope.layouts))?;
         let data = data.expect("the grammar requires something to expect");
         if matches!(&data, Data::Formula(tree) if is_itself(tree, part.buffer, layout)) {
@@ -103,7 +112,7 @@ impl CheckPlanner<'_> {
         }
     }
 
-    /// `None` where the device lacks a type for it: the host then judges every element.
+    /// `None` where the device might not agree with the host, which then judges every element.
     fn on_device(&self, expectation: &Expectation, entry: &Entry) -> PlanResult<Option<DeviceFormula>> {
         let refuse =
             |message: &str, help: &str| Problem::at(&entry.span, message).help(format!("{help}, or drop `on=device`"));
@@ -129,15 +138,8 @@ impl CheckPlanner<'_> {
             .into());
         }
         let Part { buffer, range } = &expectation.part;
-        let typing = Typing::new(&self.scope.layouts, *buffer, range.end);
-        // The host's integers are exact, and 64 bits come closest.
-        let typing = if self.device.computes.contains(&Elem::I64) { typing.with_wide_positions() } else { typing };
-        let formula = typing.holds(tree).map_err(|error| located(error, &entry.span))?;
-        // A device loads any byte but 0 as true, poison too.
-        let can_run = self.scope.layouts[*buffer].elem != Elem::Bool
-            && self.device.no_kernels.is_none()
-            && formula.types().all(|elem| self.device.computes.contains(&elem));
-        Ok(can_run.then_some(formula))
+        let formula = exact_comparison(tree, &self.scope.layouts, *buffer, range.clone(), &self.device.computes);
+        Ok(formula.filter(|_| self.device.no_kernels.is_none()))
     }
 
     pub fn assert(&mut self, node: &Node) -> PlanResult {

@@ -116,7 +116,8 @@ impl CheckPlanner<'_> {
             ));
         }
         let shared = if self.device.supports.dynamic_shared { shared } else { 0 };
-        self.push(node, Action::Launch { kernel, arguments, geometry, shared, stream })
+        let writes = arguments.iter().filter_map(Argument::part).cloned().collect();
+        self.push(node, Action::Launch { kernel, arguments, writes, geometry, shared, stream })
     }
 
     fn argument(&self, entry: &Entry) -> PlanResult<Argument> {
@@ -249,6 +250,9 @@ impl CheckPlanner<'_> {
             .filter_map(|(argument, writes)| Some((argument.part()?, writes)))
             .collect();
         for (part, writes) in &parts {
+            if **writes && node.prop("fails").is_none() {
+                self.inherit_unknown(part, true);
+            }
             let (layout, alignment) = (self.scope.layouts[part.buffer].clone(), self.device.argument_alignment);
             if !(part.range.start * layout.elem.size() as u64).is_multiple_of(alignment.max(1)) {
                 self.skip_because(format!(

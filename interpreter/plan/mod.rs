@@ -24,6 +24,7 @@ mod tests;
 mod unused;
 
 pub(crate) use builtin::SIGNATURES;
+pub(crate) use data::UNKNOWN_REFERENCE_HELP;
 #[cfg(test)]
 pub(crate) use memory::GUARD_BYTES;
 pub(crate) use planner::{Planned, Planner, Settings, included_files, list_values};

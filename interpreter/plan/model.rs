@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use gpuspec_backends::source::Compiled;
 use gpuspec_backends::{Builtin, Elem, Geometry, MemoryKind, Runtime, Scalar};
 use serde::{Deserialize, Serialize};
 
-use crate::expr::{BufferId, DeviceFormula, Layout, Tree};
+use crate::expr::{BufferId, DeviceFormula, Layout, Number, Tree};
 use crate::outcome::Kind;
 
 /// A step's place in [`Plan::all_steps`].
@@ -33,6 +34,30 @@ impl Plan {
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         let mut waiting: Vec<&Step> = self.steps.iter().rev().collect();
         std::iter::from_fn(move || waiting.pop().inspect(|step| waiting.extend(step.effects().steps.iter().rev())))
+    }
+
+    /// Changes each action, those in blocks too. An allocation that must fail is left as it is.
+    pub fn edit(&mut self, mut edit: impl FnMut(&mut Action)) {
+        let mut waiting: Vec<&mut Step> = self.steps.iter_mut().collect();
+        while let Some(step) = waiting.pop() {
+            if step.fails.as_ref().is_none_or(|fails| fails.kind != Kind::Allocation) {
+                edit(&mut step.action);
+            }
+            if let Action::Bench { steps, .. } = &mut step.action {
+                waiting.extend(steps);
+            }
+        }
+    }
+
+    /// Only a compiler knows which arguments a kernel may write. One that did not compile writes none.
+    pub fn narrow_writes(&mut self, kernels: &[Option<Arc<Compiled>>]) {
+        self.edit(|action| {
+            if let Action::Launch { kernel, arguments, writes, .. } = action {
+                let may_write = kernels[*kernel].iter().flat_map(|kernel| &kernel.writes);
+                let written = arguments.iter().zip(may_write).filter(|(_, may_write)| **may_write);
+                *writes = written.filter_map(|(argument, _)| argument.part().cloned()).collect();
+            }
+        });
     }
 
     /// The most device memory that it holds at one time.
@@ -137,6 +162,8 @@ pub(crate) enum Action {
     Launch {
         kernel: usize,
         arguments: Vec<Argument>,
+        /// All its buffers, until [`Plan::narrow_writes`] takes out those that it only reads.
+        writes: Vec<Part>,
         geometry: Geometry,
         shared: u64,
         stream: Option<StreamId>,
@@ -262,6 +289,8 @@ pub(crate) struct Tolerance {
     pub ulp: Option<Tree>,
     pub bitwise: bool,
     pub signed_zero: bool,
+    /// The values that it is measured from, where a block lists them. No one type holds every integer and every fraction.
+    pub listed: Vec<Number>,
 }
 
 impl Tolerance {

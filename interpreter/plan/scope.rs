@@ -49,6 +49,8 @@ pub(super) struct Scope<'a> {
     pub layouts: Vec<Layout>,
     /// The buffers that have been freed, each with its `free`.
     pub freed: HashMap<BufferId, Span>,
+    /// The buffers that were given values which the host had read from the device.
+    pub filled_from_device: BTreeSet<BufferId>,
     pub key: u64,
     /// Keeps one step's random numbers apart from another's, whatever guards stand between them.
     pub step_key: u64,
@@ -71,6 +73,7 @@ impl<'a> Scope<'a> {
             frames: vec![HashMap::new()],
             layouts: Vec::new(),
             freed: HashMap::new(),
+            filled_from_device: BTreeSet::new(),
             key: settings.seed,
             step_key: 0,
             draws: RefCell::default(),

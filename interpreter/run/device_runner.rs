@@ -147,11 +147,12 @@ impl DeviceRunner {
     }
 
     /// Runs `plan`, which is the prepared one or a sabotaged copy of it.
-    pub fn attempt(&mut self, prepared: &Prepared, plan: Plan) -> Result<Attempt, NotRun> {
+    pub fn attempt(&mut self, prepared: &Prepared, mut plan: Plan) -> Result<Attempt, NotRun> {
         let (kernels, cached_kernels) = match self.kernels(prepared)? {
             Kernels::Compiled { kernels, cached } => (kernels, cached),
             Kernels::EndTheCheck(attempt) => return Ok(*attempt),
         };
+        plan.narrow_writes(&kernels);
         let is_timed = plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench { .. }));
         let is_large = self.worker.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE);
         self.worker.ready()?;

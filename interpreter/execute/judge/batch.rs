@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::compare::{Bounds, Comparator, Wanted};
-use super::explain;
+use super::{Readings, explain};
 use crate::execute::ledger::Stored;
 use crate::execute::poison::PoisonScanner;
 use crate::expr::{
-    self, Column, Elements, EvalError, Evaluator, Input, Layout, Number, Positions, Tree, View, in_lane,
+    self, Column, Elements, EvalError, Evaluator, Input, Layout, Number, NumberClass, Positions, Tree, View, in_lane,
 };
 use crate::outcome::ErrorMap;
 use crate::plan::model::{Data, Expectation, Rule, Tolerance};
@@ -16,6 +16,8 @@ use crate::plan::model::{Data, Expectation, Rule, Tolerance};
 const SHOWN: usize = 8;
 const MOST_INPUTS_SHOWN: usize = 3;
 pub(super) const HISTOGRAM_ENTRIES: usize = 34;
+/// Above this, an f64 cannot hold every integer.
+const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
 
 /// A wrong element.
 #[derive(Clone)]
@@ -73,10 +75,16 @@ pub(super) struct BatchJudge<'a> {
     /// With no cells yet.
     pub map: ErrorMap,
     scanner: PoisonScanner,
+    readings: &'a Readings,
 }
 
 impl<'a> BatchJudge<'a> {
-    pub fn new(layouts: &'a [Layout], expectation: &'a Expectation, scanner: PoisonScanner) -> BatchJudge<'a> {
+    pub fn new(
+        layouts: &'a [Layout],
+        expectation: &'a Expectation,
+        scanner: PoisonScanner,
+        readings: &'a Readings,
+    ) -> BatchJudge<'a> {
         let layout = &layouts[expectation.part.buffer];
         let comparator = match &expectation.rule {
             Rule::Equals(_, tolerance) => Comparator::new(layout.elem, tolerance.bitwise, tolerance.signed_zero),
@@ -94,7 +102,16 @@ impl<'a> BatchJudge<'a> {
                 shown.push(input);
             }
         }
-        BatchJudge { layouts, layout, expectation, comparator, shown, map: explain::empty_map(layout), scanner }
+        BatchJudge {
+            layouts,
+            layout,
+            expectation,
+            comparator,
+            shown,
+            map: explain::empty_map(layout),
+            scanner,
+            readings,
+        }
     }
 
     /// `held` is the buffer under test, as the device holds it.
@@ -113,7 +130,10 @@ impl<'a> BatchJudge<'a> {
         let wrong = match &self.expectation.rule {
             Rule::Equals(data, tolerance) => self.unequal(&evaluator, data, tolerance, at, &got)?,
             Rule::Holds(condition) => {
-                let holds = evaluator.values(condition, at)?.into_low_bits();
+                let holds = self.readings.during(inputs, |inputs| {
+                    Evaluator::new(self.layouts, &self.layout.shape, inputs).values(condition, at)
+                });
+                let holds = holds?.into_low_bits();
                 (0..got.len()).filter(|&lane| in_lane(&holds, lane) == 0).map(|lane| (lane, None)).collect()
             }
         };
@@ -171,27 +191,41 @@ impl<'a> BatchJudge<'a> {
         let (elem, is_loose) = (self.layout.elem, tolerance.bounds().next().is_some());
         let rounded =
             |exact: Column| Ok::<_, EvalError>((expr::spread(expr::store(elem, &exact)?, got.len()), Some(exact)));
+        let start = self.expectation.part.range.start;
         let (bits, exact) = match data {
-            Data::Formula(tree) if is_loose => rounded(evaluator.values(tree, at)?)?,
-            Data::Formula(tree) => (evaluator.bits(tree, elem, at)?, None),
+            Data::Formula(tree) if is_loose && elem.is_float() => rounded(evaluator.values(tree, at)?)?,
+            Data::Formula(tree) => {
+                let has_fractions = is_loose && tree.class == NumberClass::Float;
+                (evaluator.bits(tree, elem, at)?, has_fractions.then(|| evaluator.values(tree, at)).transpose()?)
+            }
             Data::Listed { elem: listed, bytes } => {
-                let stored = Stored { elem: *listed, start: self.expectation.part.range.start, bytes: &bytes[..] };
+                let stored = Stored { elem: *listed, start, bytes: &bytes[..] };
                 if *listed == elem { (stored.bits(at)?, None) } else { rounded(stored.values(at)?)? }
             }
         };
-        if bits == got {
+        let roundings_are_right =
+            tolerance.listed.is_empty() && exact.as_ref().is_none_or(|exact| self.comparator.holds_all(exact));
+        if roundings_are_right && bits == got {
             return Ok(Vec::new());
         }
         let exact = exact.unwrap_or_else(|| expr::decode(elem, &bits));
+        let exact = |lane: usize| match tolerance.listed.get((at.get(lane) - start) as usize) {
+            Some(listed) => *listed,
+            // So large a float has no fraction, and may be an integer that was rounded on its way through a `?:`.
+            None if elem.is_integer() && exact.get(lane).to_f64().abs() >= LARGEST_EXACT => {
+                Number::Integer(elem.integer_from_bits(bits[lane]))
+            }
+            None => exact.get(lane),
+        };
         let bound = |bound: &Option<Tree>| {
             bound.as_ref().map(|tree| Ok(evaluator.values(tree, at)?.floats().into_owned())).transpose()
         };
         let [abs, rel, ulp]: [Option<Vec<f64>>; 3] =
             [bound(&tolerance.abs)?, bound(&tolerance.rel)?, bound(&tolerance.ulp)?];
         let mut wrong = Vec::new();
-        for lane in (0..got.len()).filter(|&lane| got[lane] != bits[lane]) {
+        for lane in (0..got.len()).filter(|&lane| !roundings_are_right || got[lane] != bits[lane]) {
             let here = |bound: &Option<Vec<f64>>| bound.as_deref().map(|bound| in_lane(bound, lane));
-            let wanted = Wanted { exact: exact.get(lane), bits: bits[lane] };
+            let wanted = Wanted { exact: exact(lane), bits: bits[lane] };
             let bounds = Bounds { abs: here(&abs), rel: here(&rel), ulp: here(&ulp) };
             if !self.comparator.accepts(got[lane], wanted, bounds) {
                 wrong.push((lane, Some(wanted)));

@@ -2,7 +2,7 @@
 
 use gpuspec_backends::{Elem, FloatFormat};
 
-use crate::expr::Number;
+use crate::expr::{Column, Number, simd};
 
 /// A tolerance at one element.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,10 +41,14 @@ impl Comparator {
 
     #[inline]
     pub fn accepts(&self, got: u64, wanted: Wanted, bounds: Bounds) -> bool {
-        if got == wanted.bits || self.bitwise {
+        if self.bitwise {
             return got == wanted.bits;
         }
-        if let Some(format) = self.format {
+        let rounding_counts = self.rounding_counts(wanted, bounds);
+        if got == wanted.bits && rounding_counts {
+            return true;
+        }
+        if let Some(format) = self.format.filter(|_| rounding_counts) {
             let (got, rounded) = (format.decode(got), format.decode(wanted.bits));
             if got == rounded {
                 // Equal values with different bits are the two zeros.
@@ -58,6 +62,27 @@ impl Comparator {
         let near = bounds.abs.unwrap_or(0.0) + bounds.rel.map_or(0.0, |rel| rel * wanted.exact.to_f64().abs());
         let is_near = bounds.abs.or(bounds.rel).is_some() && distance <= near;
         distance.is_finite() && (is_near || bounds.ulp.is_some_and(|ulp| distance / self.ulp(wanted.exact) <= ulp))
+    }
+
+    /// Whether the expected value's rounding is right too. A value that the type cannot hold becomes NaN, infinity or the
+    /// largest number, none of which is near it. Only a relative tolerance takes an overflow to infinity for a rounding.
+    #[inline]
+    fn rounding_counts(&self, wanted: Wanted, bounds: Bounds) -> bool {
+        let is_relative = bounds.rel.or(bounds.ulp).is_some();
+        let Some(format) = self.format.filter(|_| is_relative || bounds.abs.is_some()) else { return true };
+        let (exact, rounded) = (wanted.exact.to_f64(), format.decode(wanted.bits));
+        match (exact.is_nan(), rounded.is_infinite()) {
+            (true, _) => rounded.is_nan(),
+            (_, true) => is_relative || exact.is_infinite(),
+            _ => (rounded - exact).abs() <= format.ulp(rounded) / 2.0,
+        }
+    }
+
+    /// True if every one of these values is sure to round to a number near it.
+    pub fn holds_all(&self, values: &Column) -> bool {
+        let Some(format) = self.format else { return true };
+        let max = format.max();
+        !self.elem.is_minifloat() && simd::union(&values.floats(), |value| u64::from(value.abs() > max)) == 0
     }
 
     /// Not finite where either value is not.

@@ -120,7 +120,7 @@ impl Judge<'_, '_> {
             download_inputs(self.memory, self.poison, &trees, &chunked_inputs, part.range.clone())?;
         whole_inputs.extend(self.ledger.inputs(trees.iter().copied()));
 
-        let judge = BatchJudge::new(&self.plan.buffers, expectation, self.poison.scanner(part.buffer));
+        let judge = BatchJudge::new(&self.plan.buffers, expectation, self.poison.scanner(part.buffer), self.readings);
         let judge_chunk = |at: &Positions, slot: &[u8]| {
             let fetched: Vec<_> = chunked.iter().map(|buffer| buffer.fetched(at, slot)).collect();
             let mut inputs = borrowed(&whole_inputs);

@@ -124,7 +124,12 @@ impl BatchJudge<'_> {
         Element {
             index: sample.index,
             inputs: inputs.collect(),
-            expected: sample.wanted.map_or("the condition".to_owned(), |wanted| value_and_bits(elem, wanted.bits)),
+            expected: match sample.wanted {
+                None => "the condition".to_owned(),
+                // The type cannot hold the value, so its rounding would show as equal to the wrong element.
+                Some(wanted) if wanted.bits == sample.got => wanted.exact.to_string(),
+                Some(wanted) => value_and_bits(elem, wanted.bits),
+            },
             got: value_and_bits(elem, sample.got),
             error: self.error(sample),
             worst,

@@ -7,16 +7,18 @@ mod expect;
 mod explain;
 mod inputs;
 mod on_device;
+mod readings;
 #[cfg(test)]
 mod tests;
 
 pub(super) use inputs::download_inputs;
+pub(super) use readings::Readings;
 
 use super::ledger::Ledger;
 use super::memory::DeviceMemory;
 use super::poison::{PoisonMatches, PoisonTracker};
 use super::protocol::StepResult;
-use crate::plan::model::{Action, Plan, StepId};
+use crate::plan::model::{Action, Plan, Step, StepId};
 
 /// The judge of one step.
 pub(super) struct Judge<'a, 'pass> {
@@ -27,9 +29,15 @@ pub(super) struct Judge<'a, 'pass> {
     pub memory: &'a mut DeviceMemory<'pass>,
     pub ledger: &'a mut Ledger,
     pub poison: &'a PoisonTracker<'pass>,
+    pub readings: &'a Readings,
 }
 
 impl Judge<'_, '_> {
+    /// Whether the step that was just judged is a condition that held without a look at the device.
+    pub fn has_read_nothing(&self, step: &Step) -> bool {
+        self.readings.take().is_empty() && step.effects().is_condition
+    }
+
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn judge(&mut self, action: &Action) -> StepResult {
         match action {

@@ -9,6 +9,7 @@ use super::contents::{Absent, Contents, Origin, Recipe, Reinterpreted, Repeated,
 use super::reference;
 use crate::execute::batches;
 use crate::expr::{self, BufferId, Elements, EvalError, Input, Layout, Tree, View};
+use crate::plan::UNKNOWN_REFERENCE_HELP;
 use crate::plan::model::{Action, Data, Part};
 
 /// Elements that cost more than this are worked out once and kept, or a chain of recipes would cost ever more.
@@ -69,11 +70,10 @@ impl Ledger {
             Action::Memset { to, byte, .. } => self.give_byte(to, *byte),
             Action::Copy { from, to, .. } => self.copy(from, to),
             Action::Poison(part) => self.forget(part),
-            Action::Compute { .. } | Action::Builtin { .. } if !keeps_references => {}
+            Action::Compute { .. } | Action::Builtin { .. } | Action::Launch { .. } if !keeps_references => {}
             Action::Compute { to, kernel, .. } => self.compute(to, &kernel.reference()),
             Action::Builtin { kernel, inputs, output, .. } => self.builtin(*kernel, inputs, output),
-            // The host cannot run a source kernel.
-            Action::Launch { .. } => {}
+            Action::Launch { writes, .. } => writes.iter().for_each(|part| self.lose_reference(part)),
             Action::Stream | Action::Sync(_) | Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => {}
         }
     }
@@ -160,6 +160,15 @@ impl Ledger {
             let source = absent(&self.layouts[part.buffer], view);
             self.contents_mut(Input { buffer: part.buffer, view }).set(part.range.clone(), source);
         }
+    }
+
+    /// The host cannot run a source kernel. Whatever is made from these elements has no reference either.
+    fn lose_reference(&mut self, part: &Part) {
+        let Layout { name, elem, .. } = &self.layouts[part.buffer];
+        let message =
+            format!("this needs the reference of an element of `{name}` that a source kernel may have written");
+        let source = Origin::new(Absent(*elem, EvalError::wrong(message, UNKNOWN_REFERENCE_HELP)), 0);
+        self.contents_mut(Input { buffer: part.buffer, view: View::Reference }).set(part.range.clone(), source);
     }
 
     fn copy(&mut self, from: &Part, to: &Part) {
