@@ -2,6 +2,7 @@
 //!
 //! [`Kind`], [`Mismatch`] and [`Bench`] also go into the JSON report, so their fields can be added to and never renamed.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -10,9 +11,40 @@ use serde::{Deserialize, Serialize};
 /// What happened. `xfail`, baselines and retries make a verdict of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Outcome {
-    Passed(Vec<Bench>),
+    Passed(Passed),
     Skipped(String),
     Failed(Box<Failure>),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Passed {
+    pub benches: Vec<Bench>,
+    /// Only the survey of an `audit` has any.
+    pub probes: Vec<Probe>,
+}
+
+/// Damage that was tried on one `expect` or `assert`, and then undone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    pub step: usize,
+    pub damage: Damage,
+    /// That step failed with it. If it did not, another one still might.
+    pub is_noticed: bool,
+}
+
+/// Wrong values that `audit` plants in some elements of a buffer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Damage {
+    pub buffer: usize,
+    pub elements: Range<u64>,
+    pub harm: Harm,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Harm {
+    Zero,
+    TooHigh,
+    TooLow,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,6 +87,7 @@ pub(crate) enum Kind {
     Mismatch,
     Unwritten,
     Overrun,
+    Race,
     Assert,
     Compile,
     Allocation,
@@ -67,10 +100,11 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 12] = [
+    pub const ALL: [Kind; 13] = [
         Kind::Mismatch,
         Kind::Unwritten,
         Kind::Overrun,
+        Kind::Race,
         Kind::Assert,
         Kind::Compile,
         Kind::Allocation,
@@ -87,6 +121,7 @@ impl Kind {
             Kind::Mismatch => "mismatch",
             Kind::Unwritten => "unwritten",
             Kind::Overrun => "overrun",
+            Kind::Race => "race",
             Kind::Assert => "assert",
             Kind::Compile => "compile",
             Kind::Allocation => "allocation",

@@ -1,30 +1,43 @@
 //! From a plan to the faults that it ought to notice.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::expr::BufferId;
+use crate::expr::{BufferId, View};
+use crate::outcome::{Damage, Harm, Probe};
 use crate::plan::Prepared;
 use crate::plan::effects::Omission;
-use crate::plan::model::{Action, Data, Expectation, Part, Rule, Sabotage, StepId};
+use crate::plan::model::{Action, Part, Sabotage, StepId};
 use crate::spec::{Problem, SourceFile, Span};
 
 pub(super) struct Fault {
     pub sabotage: Sabotage,
     /// What to say if the check passes with it.
     pub unnoticed: Problem,
+    /// The survey has seen a step fail with it, so it needs no run.
+    pub is_noticed: bool,
+    /// The weak spot that it would show. One is enough for all the rounds of a loop.
+    pub spot: (SourceStep, Weakness),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Weakness {
+    Omission,
+    Zeros,
+    FarOff,
 }
 
 /// A step as it is written in its file. Every round of a loop gives the same one.
-type SourceStep = (*const SourceFile, usize);
+pub(super) type SourceStep = (*const SourceFile, usize);
 
 fn source_step(place: &Span) -> SourceStep {
     (Arc::as_ptr(&place.file), place.range.start)
 }
 
-pub(super) fn faults(prepared: &Prepared) -> Vec<Fault> {
+/// `probes` is what the survey found.
+pub(super) fn faults(prepared: &Prepared, probes: Vec<Probe>) -> Vec<Fault> {
     let mut faults = omissions(prepared);
-    faults.extend(wrong_outputs(prepared));
+    faults.extend(wrong_outputs(prepared, probes));
     faults
 }
 
@@ -38,7 +51,8 @@ fn omissions(prepared: &Prepared) -> Vec<Fault> {
         if at == faults.len() {
             let unnoticed = Problem::at(place, format!("the check still passes with this {name} left out"))
                 .help("expect what it writes before anything writes over it; if it is meant to leave no trace, add `unobserved=\"why\"`");
-            faults.push(Fault { sabotage: Sabotage::Omit(Vec::new()), unnoticed });
+            let spot = (source_step(place), Weakness::Omission);
+            faults.push(Fault { sabotage: Sabotage::Omit(Vec::new()), unnoticed, is_noticed: false, spot });
         }
         if let Sabotage::Omit(steps) = &mut faults[at].sabotage {
             steps.push(step.id);
@@ -48,52 +62,50 @@ fn omissions(prepared: &Prepared) -> Vec<Fault> {
 }
 
 /// A buffer may have several expectations in a row. A fault is planted before the first of them, so that any may catch it.
-fn wrong_outputs(prepared: &Prepared) -> Vec<Fault> {
-    let mut faults = Vec::new();
+fn wrong_outputs(prepared: &Prepared, probes: Vec<Probe>) -> Vec<Fault> {
+    let mut faults: Vec<Fault> = Vec::new();
     let mut first_look: HashMap<BufferId, StepId> = HashMap::new();
-    let (mut steps_done, mut parts_done) = (HashSet::new(), HashSet::new());
+    let (mut known, mut rounds) = (HashMap::new(), HashMap::new());
+    let mut probes = probes.into_iter().peekable();
     for (step, place) in prepared.plan.all_steps().zip(&prepared.places) {
-        for part in step.effects().writes {
+        let effects = step.effects();
+        for part in effects.writes {
             first_look.remove(&part.buffer);
         }
-        let Action::Expect(expectation) = &step.action else { continue };
-        let part = &expectation.part;
-        let before = *first_look.entry(part.buffer).or_insert(step.id);
-        if step.unobserved || !steps_done.insert(source_step(place)) || !parts_done.insert((before, part.clone())) {
-            continue;
+        let looked_at = match &step.action {
+            Action::Expect(expectation) => vec![expectation.part.buffer],
+            Action::Assert(assertion) => {
+                assertion.condition.inputs().iter().filter(|it| it.view == View::Got).map(|it| it.buffer).collect()
+            }
+            _ => continue,
+        };
+        looked_at.into_iter().for_each(|buffer| _ = first_look.entry(buffer).or_insert(step.id));
+        let round = *rounds.entry(source_step(place)).and_modify(|round| *round += 1).or_insert(1);
+        while let Some(Probe { damage, is_noticed, .. }) = probes.next_if(|probe| probe.step == step.id) {
+            let before = first_look[&damage.buffer];
+            let at = *known.entry((before, damage.clone())).or_insert(faults.len());
+            if at == faults.len() {
+                let spot =
+                    (source_step(place), if damage.harm == Harm::Zero { Weakness::Zeros } else { Weakness::FarOff });
+                let unnoticed = survived(prepared, place, &damage, round);
+                faults.push(Fault { sabotage: Sabotage::Damage { before, damage }, unnoticed, is_noticed, spot });
+            }
+            faults[at].is_noticed |= is_noticed;
         }
-        let name = part.describe(&prepared.plan.buffers);
-        let help = "tighten the tolerance or the condition; if it is meant to be this loose, add `unobserved=\"why\"`";
-        let unnoticed = Problem::at(place, format!("the check still passes with `{name}` all zeros")).help(help);
-        if !expects_zero(expectation) {
-            faults.push(Fault { sabotage: Sabotage::Zero { before, part: part.clone() }, unnoticed });
-        }
-        faults.extend(victims(expectation).map(|part| {
-            let unnoticed = Problem::at(
-                place,
-                format!(
-                    "the check still passes with element {} of `{}` far off",
-                    part.range.start, prepared.plan.buffers[part.buffer].name
-                ),
-            );
-            Fault { sabotage: Sabotage::Damage { before, part }, unnoticed: unnoticed.help(help) }
-        }));
     }
     faults
 }
 
-/// Zeroing is no fault where the expected value is zero, as it is for a residual.
-fn expects_zero(expectation: &Expectation) -> bool {
-    matches!(&expectation.rule, Rule::Equals(Data::Formula(tree), _) if tree.constant().is_some_and(|value| value.to_f64() == 0.0))
-}
-
-/// The fewest elements whose damage the expectation promises to find.
-fn victims(expectation: &Expectation) -> Option<Part> {
-    let (Part { buffer, range }, count) = (&expectation.part, expectation.outliers + 1);
-    let start = match expectation.sample {
-        None => range.start + (expectation.part.elements() - count) / 2,
-        Some(_) if count == 1 => range.end - 1,
-        Some(_) => return None,
+/// `round` counts the times that the step has run, from 1.
+fn survived(prepared: &Prepared, place: &Span, damage: &Damage, round: usize) -> Problem {
+    let (layouts, Damage { buffer, elements, harm }) = (&prepared.plan.buffers, damage);
+    let far_off = |how| format!("element {} of `{}` far off (too {how})", elements.start, layouts[*buffer].name);
+    let what = match harm {
+        Harm::Zero => format!("`{}` all zeros", Part { buffer: *buffer, range: elements.clone() }.describe(layouts)),
+        Harm::TooHigh => far_off("high"),
+        Harm::TooLow => far_off("low"),
     };
-    Some(Part { buffer: *buffer, range: start..start + count })
+    let when = if round > 1 { format!(", in round {round} of this step") } else { String::new() };
+    Problem::at(place, format!("the check still passes with {what}{when}"))
+        .help("tighten the tolerance or the condition; if it is meant to be this loose, add `unobserved=\"why\"`")
 }

@@ -34,6 +34,7 @@ pub(super) fn time(
     steps: &[Step],
     timing: &Timing,
 ) -> StepResult<Bench> {
+    issuer.poisons_shared_memory = false;
     let mut timed = Vec::new();
     for (step, effects) in steps.iter().map(|step| (step, step.effects())).filter(|(_, effects)| effects.is_timed) {
         let upload = effects.uploads.map(|(to, _)| pinned_upload(memory, ledger, to)).transpose()?;

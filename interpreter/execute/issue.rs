@@ -1,24 +1,24 @@
 //! Gives each kind of step to the device. It never waits, unless the step is a `sync`.
 
-use std::sync::Arc;
-
-use gpuspec_backends::source::{self, Compiled, Launch};
+use gpuspec_backends::source::{self, Launch};
 use gpuspec_backends::{Stream, Tensor};
 
 use super::ledger::Upload;
 use super::memory::DeviceMemory;
-use super::protocol::StepResult;
+use super::poison::shared_memory;
+use super::protocol::{Job, StepResult};
 use crate::plan::model::{Action, Argument, Step, StreamId};
 
 pub(super) struct Issuer<'a> {
-    /// A kernel is absent where it failed to compile, as its launches expect.
-    kernels: &'a [Option<Arc<Compiled>>],
+    job: &'a Job,
+    /// A benchmark must not time the poison's kernel.
+    pub poisons_shared_memory: bool,
     streams: Vec<Stream>,
 }
 
 impl<'a> Issuer<'a> {
-    pub fn new(kernels: &'a [Option<Arc<Compiled>>]) -> Issuer<'a> {
-        Issuer { kernels, streams: Vec::new() }
+    pub fn new(job: &'a Job) -> Issuer<'a> {
+        Issuer { job, poisons_shared_memory: true, streams: Vec::new() }
     }
 
     /// `action` is the step's own, unless `audit` has replaced it. `upload` is its data, if it has any.
@@ -60,7 +60,14 @@ impl<'a> Issuer<'a> {
                 memory.call(|device| device.builtin(*kernel, &tensors, *geometry, on(stream)))
             }
             Action::Launch { kernel, arguments, geometry, shared, stream, .. } => {
-                let Some(kernel) = &self.kernels[*kernel] else { return Ok(()) };
+                let Some(kernel) = &self.job.kernels[*kernel] else { return Ok(()) };
+                // The error that `fails=` asks for must be the kernel's own.
+                let needs_poison = (kernel.has_static_shared || *shared > 0) && step.fails.is_none();
+                if let Some(poison) =
+                    self.job.shared_poison.as_ref().filter(|_| needs_poison && self.poisons_shared_memory)
+                {
+                    memory.call(|device| shared_memory::launch(device, poison, self.job.plan.key, on(stream)))?;
+                }
                 let pass = |argument: &Argument| match argument {
                     Argument::Scalar(scalar) => source::Argument::Scalar(*scalar),
                     Argument::Buffer(part) => memory.lend_to_source_kernel(part, step.id),
@@ -79,6 +86,6 @@ impl<'a> Issuer<'a> {
 
     /// The runner has already seen this launch fail to compile, as it must.
     pub fn did_not_compile(&self, action: &Action) -> bool {
-        matches!(action, Action::Launch { kernel, .. } if self.kernels[*kernel].is_none())
+        matches!(action, Action::Launch { kernel, .. } if self.job.kernels[*kernel].is_none())
     }
 }

@@ -1,13 +1,15 @@
 //! The device's worker. It receives a plan from the runner, runs it on the device, and sends back an outcome.
 //!
 //! **Passes.** A pass runs the plan's steps once, in fresh buffers. Most checks need one. More follow where a result
-//! looked like poison, and one for each `bench` that is timed. `passes` decides which are needed, and `pass` is the loop.
+//! looked like poison or a source kernel changes floats in place, and one for each `bench` that is timed. `passes`
+//! decides which are needed, and `pass` is the loop.
 //!
 //! **A step.** For each step the loop asks these in turn, and each keeps its own state:
 //!
 //! | | |
 //! |---|---|
 //! | `order` | decides whether the host waits for the device before the step, and after it |
+//! | `kernel_inputs` | for a formula or built-in kernel, finds the outputs that it will make from poison |
 //! | `issue` | gives the step to the device |
 //! | `memory` | holds the device and its buffers, moves their bytes, and checks their guard bytes |
 //! | `ledger` | notes what the host now believes each buffer to hold |
@@ -30,6 +32,7 @@ mod clock;
 mod dry_run;
 mod issue;
 mod judge;
+mod kernel_inputs;
 mod ledger;
 mod memory;
 mod order;
@@ -44,5 +47,6 @@ mod tests;
 mod vacuous;
 
 pub(crate) use dry_run::dry_run;
+pub(crate) use poison::shared_memory::source as shared_poison_source;
 pub(crate) use serve::{ROLE, serve};
 pub(crate) use vacuous::vacuous_check;

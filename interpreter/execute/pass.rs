@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 
 use super::issue::Issuer;
 use super::judge::{self, Judge, Readings};
+use super::kernel_inputs::KernelInputs;
 use super::ledger::{Ledger, Upload};
 use super::memory::{DeviceMemory, WorkerState};
 use super::order::{Order, Pace};
-use super::poison::{OpenMatches, PoisonTracker};
+use super::poison::{Derived, OpenMatches, PoisonTracker};
 use super::protocol::{Closing, Halt, Job, StepResult};
 use super::{bench, sabotage, vacuous};
-use crate::expr::{EvalError, View};
-use crate::outcome::{Bench, Failure, Kind};
+use crate::expr::{BufferId, EvalError, View};
+use crate::outcome::{Bench, Failure, Kind, Probe};
 use crate::plan::effects::Queue;
-use crate::plan::model::{Data, Part, Plan, Step, StepId, Timing};
+use crate::plan::model::{Action, Data, Part, Plan, Step, StepId, Timing};
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -21,6 +22,8 @@ pub(super) enum Purpose<'a> {
     Judge(&'a OpenMatches),
     /// Judges nothing, and only brings the buffers to where a `bench` can be timed.
     Time,
+    /// Judges only with damage planted, to see what each step notices.
+    Survey,
 }
 
 pub(super) struct Pass<'a> {
@@ -38,6 +41,7 @@ pub(super) struct Pass<'a> {
     last_reference: StepId,
     /// The conditions that have held without reading the device.
     vacuous: BTreeSet<StepId>,
+    probes: Vec<Probe>,
 }
 
 impl<'a> Pass<'a> {
@@ -58,12 +62,13 @@ impl<'a> Pass<'a> {
             purpose,
             announce,
             order: Order::new(Pace::StepByStep),
-            issuer: Issuer::new(&job.kernels),
+            issuer: Issuer::new(job),
             memory: DeviceMemory::new(&plan.buffers, worker, poison.patterns()),
             ledger: Ledger::new(&plan.buffers),
             poison,
             last_on_stream: 0,
             vacuous: BTreeSet::new(),
+            probes: Vec::new(),
             last_reference: plan.all_steps().filter(reads_reference).last().map_or(0, |step| step.id),
         };
         match work(&mut pass) {
@@ -112,6 +117,11 @@ impl<'a> Pass<'a> {
             return Err(Halt::from(EvalError::wrong(vacuous::MESSAGE, vacuous::HELP)).in_step(step.id));
         }
         Ok(self.poison.take_open_matches())
+    }
+
+    pub fn survey(&mut self) -> StepResult<Vec<Probe>> {
+        self.plan.steps.iter().try_for_each(|step| self.run_step(step))?;
+        Ok(std::mem::take(&mut self.probes))
     }
 
     /// The pass must have run this `bench` once.
@@ -197,26 +207,59 @@ impl<'a> Pass<'a> {
     fn act(&mut self, step: &Step, uploads: Option<(&Part, &Data)>) -> StepResult {
         let upload = uploads.map(|(to, data)| self.prepare_upload(to, data)).transpose()?;
         let on_device = self.plan.action_on_device(step);
+        let mut derived = None;
         if let Some(action) = &on_device {
+            derived = self.follow_poison(step, action)?;
             self.issuer.issue(&mut self.memory, step, action, upload.as_ref())?;
         }
-        if let Purpose::Judge(open) = self.purpose
-            && open.needs_judging(step.id)
-        {
-            let (memory, ledger, poison) = (&mut self.memory, &mut self.ledger, &self.poison);
-            let (earlier, readings) = (open.of(step.id), &Readings::default());
-            let mut judge = Judge { plan: self.plan, step: step.id, earlier, memory, ledger, poison, readings };
-            judge.judge(&step.action)?;
-            // A later pass judges only some elements.
-            if open.passes() == 0 && judge.has_read_nothing(step) {
-                self.vacuous.insert(step.id);
-            }
-        }
+        self.judge(step)?;
         if let Some(action) = &on_device {
             self.poison.record(action);
         }
+        if let Some((buffer, derived)) = derived {
+            self.poison.add_derived(buffer, derived);
+        }
         self.ledger.record(&step.action, upload.map(|upload| upload.origin), step.id < self.last_reference);
         Ok(())
+    }
+
+    fn judge(&mut self, step: &Step) -> StepResult {
+        let (memory, ledger, poison) = (&mut self.memory, &mut self.ledger, &self.poison);
+        let readings = &Readings::default();
+        let mut judge = Judge { plan: self.plan, step: step.id, earlier: None, memory, ledger, poison, readings };
+        match self.purpose {
+            Purpose::Judge(open) if open.needs_judging(step.id) || poison.has_derived() => {
+                judge.earlier = open.of(step.id);
+                judge.judge(&step.action)?;
+                // A later pass judges only some elements.
+                if open.passes() == 0 && judge.has_read_nothing(step) {
+                    self.vacuous.insert(step.id);
+                }
+            }
+            Purpose::Survey if !step.unobserved => self.probes.extend(judge.survey(&step.action)?),
+            Purpose::Judge(_) | Purpose::Survey | Purpose::Time => {}
+        }
+        Ok(())
+    }
+
+    /// What a formula or a built-in kernel is about to make from poison, and in which buffer.
+    fn follow_poison(&mut self, step: &Step, action: &Action) -> StepResult<Option<(BufferId, Derived)>> {
+        let kernel = KernelInputs::of(action, &self.plan.buffers).filter(|_| step.fails.is_none());
+        let (Purpose::Judge(open), Some(kernel)) = (self.purpose, kernel) else { return Ok(None) };
+        let mut suspects = kernel.suspects(&self.poison, &self.plan.buffers);
+        suspects.retain(|_| open.needs_judging(step.id));
+        if suspects.is_empty() && !self.poison.has_derived() {
+            return Ok(None);
+        }
+        // A wait here would hide a fault in the order of streams, so the first pass is left as the spec has it.
+        if self.order.is_busy() && open.passes() == 0 {
+            self.poison.put_off_search(step.id);
+            return Ok(None);
+        }
+        self.finish_streams()?;
+        (self.announce)(step.id);
+        let derived = kernel.derived(&suspects, (step.id, open.of(step.id)), &mut self.memory, &mut self.poison)?;
+        Ok(derived.map(|derived| (kernel.output.buffer, derived)))
     }
 
     fn prepare_upload(&mut self, to: &Part, data: &Data) -> StepResult<Upload> {

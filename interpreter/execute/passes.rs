@@ -7,8 +7,8 @@ use super::memory::WorkerState;
 use super::pass::{Pass, Purpose};
 use super::poison::OpenMatches;
 use super::protocol::{Halt, Job, StepResult};
-use crate::outcome::{self, Bench, Failure, Kind, Outcome};
-use crate::plan::model::{Action, Step, StepId};
+use crate::outcome::{self, Bench, Failure, Kind, Outcome, Passed};
+use crate::plan::model::{Action, Sabotage, Step, StepId};
 
 /// CubeCL's runtime starts when a check first needs it. That is no part of the check, so a short `timeout` does not cut it off.
 const RUNTIME_START_TIME: Duration = Duration::from_secs(5);
@@ -16,13 +16,13 @@ const RUNTIME_START_TIME: Duration = Duration::from_secs(5);
 /// `announce` gets each step as it begins, so that the runner can name the step at which the worker dies.
 pub(super) fn run(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> Outcome {
     match all_passes(job, worker, announce) {
-        Ok(benches) => Outcome::Passed(benches),
+        Ok(passed) => Outcome::Passed(passed),
         Err(Halt::Skipped(reason)) => Outcome::Skipped(reason),
         Err(Halt::Failed(failure)) => Outcome::Failed(failure),
     }
 }
 
-fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> StepResult<Vec<Bench>> {
+fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> StepResult<Passed> {
     let (plan, info) = (&job.plan, worker.device.info());
     if (info.integrated || !info.hardware) && batches::reserve(plan.bytes()).is_err() {
         let needed = bytesize::ByteSize(plan.bytes());
@@ -33,6 +33,10 @@ fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) ->
         worker.device.call(|device| device.use_runtime(runtime))?;
         worker.device.clock.set(Some(job.timeout));
     }
+    if let Some(Sabotage::Survey) = plan.sabotage {
+        let probes = Pass::through(job, worker, announce, Purpose::Survey, Pass::survey)?;
+        return Ok(Passed { probes, ..Passed::default() });
+    }
     // The last step will kill the worker, so time the benchmarks first.
     if plan.steps.last().is_some_and(Step::ends_the_check) {
         time_benches(job, worker, announce)?;
@@ -41,7 +45,7 @@ fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) ->
     while open.needs_a_pass() {
         open = Pass::through(job, worker, announce, Purpose::Judge(&open), Pass::judge_all)?;
     }
-    time_benches(job, worker, announce)
+    Ok(Passed { benches: time_benches(job, worker, announce)?, ..Passed::default() })
 }
 
 /// Each `bench` gets a pass of its own, so that expectations see its steps run exactly once.

@@ -23,6 +23,8 @@ pub(crate) struct Job {
     pub plan: Plan,
     /// A kernel is absent where it failed to compile, as its launches expect.
     pub kernels: Vec<Option<Arc<Compiled>>>,
+    /// The kernel that fills shared memory with poison, if any launch needs it.
+    pub shared_poison: Option<Arc<Compiled>>,
     /// For the time spent in the device's calls.
     pub timeout: Duration,
 }

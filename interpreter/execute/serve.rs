@@ -1,6 +1,8 @@
 //! The main loop of a device's worker.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 use std::{io, thread};
@@ -10,7 +12,7 @@ use gpuspec_backends::{Device, DeviceError, DeviceId, DeviceInfo, ErrorKind, com
 use super::clock::{Clock, Timed};
 use super::memory::WorkerState;
 use super::passes;
-use super::protocol::{Event, Request};
+use super::protocol::{Closing, Event, Request};
 use crate::outcome::{Failure, Kind, Outcome};
 use crate::process::Parent;
 
@@ -34,8 +36,12 @@ pub(crate) fn serve() -> io::Result<()> {
             Request::Run(job) => match &mut worker {
                 Some(worker) => {
                     clock.set(Some(job.timeout));
-                    let current = Cell::new(None);
+                    let (current, printed_by_first_pass) = (Cell::new(None), OnceCell::new());
+                    let release = Closing::Release.id(&job.plan);
                     let announce = |step| {
+                        if step == release {
+                            printed_by_first_pass.get_or_init(printed_bytes);
+                        }
                         if current.replace(Some(step)) != Some(step) {
                             parent.send(&Event::Step(step));
                         }
@@ -44,6 +50,10 @@ pub(crate) fn serve() -> io::Result<()> {
                     let outcome = panic::catch_unwind(run).unwrap_or_else(|panic| crashed(&*panic));
                     clock.set(None);
                     process::flush_c_streams();
+                    // What later passes print only repeats the first, unless one of them has failed.
+                    if let (Outcome::Passed(_), Some(&Some(bytes))) = (&outcome, printed_by_first_pass.get()) {
+                        output().and_then(|output| output.set_len(bytes)).ok();
+                    }
                     Event::Done(outcome)
                 }
                 None => Event::Opened(Err(DeviceError::new(ErrorKind::Missing, "no device is open"))),
@@ -52,6 +62,16 @@ pub(crate) fn serve() -> io::Result<()> {
         parent.send(&event);
     }
     Ok(())
+}
+
+/// The file that takes all that a worker prints.
+fn output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+fn printed_bytes() -> Option<u64> {
+    process::flush_c_streams();
+    Some(output().and_then(|output| output.metadata()).ok()?.len())
 }
 
 fn open(id: DeviceId, parent: &Parent) -> Result<Box<dyn Device>, DeviceError> {

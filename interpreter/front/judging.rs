@@ -24,6 +24,9 @@ pub(crate) struct Judging {
     /// Time the `bench` blocks too, and hold them to their `at-least`
     #[arg(long, env = "GPUSPEC_BENCH", value_parser = FalseyValueParser::new(), help_heading = "Running")]
     pub bench: bool,
+    /// Run each passing check again, to find stray accesses and, on CUDA, races
+    #[arg(long, env = "GPUSPEC_SANITIZE", value_parser = FalseyValueParser::new(), help_heading = "Running")]
+    pub sanitize: bool,
     /// Run a failed check again up to N times; one that then passes is flaky, which still fails the run
     #[arg(long, value_name = "N", env = "GPUSPEC_RETRIES", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1000), help_heading = "Running")]
     retries: u32,
@@ -54,6 +57,7 @@ impl Judging {
             Arc::new(Shared {
                 baseline,
                 retries: self.retries,
+                sanitize: self.sanitize,
                 ..Shared::new(self.options.clone(), self.bench, ADVISOR)
             }),
             report,
@@ -84,7 +88,7 @@ pub(crate) fn shard_of(suite: &Suite, shared: &Shared) -> Option<Shard> {
     let specs = suite.selected.chunk_by(|a, b| a.file.id == b.file.id).map(|trials| &*trials[0].check.span.file);
     let Settings { overrides, bench, runtime, .. } = &*shared.settings;
     let set: BTreeMap<&String, &str> = overrides.iter().map(|(name, entry)| (name, entry.text())).collect();
-    let work = (names, library::fingerprints(specs), set, bench, runtime);
+    let work = (names, library::fingerprints(specs), set, bench, runtime, shared.sanitize);
     let hash = blake3::hash(&postcard::to_stdvec(&work).expect("it is plain data"));
     Some(Shard { index, count, selection: hash.to_hex()[..16].to_owned() })
 }

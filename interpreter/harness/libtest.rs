@@ -114,14 +114,11 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     report.complete = true;
     compare_with_baseline(&mut report, &shared, &suite, &by_libtest);
     judging.outputs.finish(&report).map_err(Error::internal)?;
-    if judging.bench || shared.baseline.is_some() {
+    let has_summary = judging.bench || judging.sanitize || shared.baseline.is_some();
+    if has_summary {
         tell(&text::summary(&report, has_color(&std::io::stderr())));
     }
-    let is_plain = shared.settings.seed == 0
-        && shared.settings.overrides.is_empty()
-        && !judging.bench
-        && shared.baseline.is_none()
-        && !is_nextest;
+    let is_plain = shared.settings.seed == 0 && shared.settings.overrides.is_empty() && !has_summary && !is_nextest;
     let snapshots_hold = !is_plain
         || conclusion.has_failed()
         || snapshots::compare_snapshots(package, folder, &suite, &runners, &report, assert);

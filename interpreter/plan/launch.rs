@@ -39,7 +39,7 @@ impl Kernel {
     }
 
     /// From a line and column of the source to the end of that line in its file. A block of text has lost its indentation on the way.
-    fn span_at(&self, (line, column): (usize, usize)) -> Option<Span> {
+    pub fn span_at(&self, (line, column): (usize, usize)) -> Option<Span> {
         let Entry { span, .. } = &self.origin;
         let wanted = self.origin.text().lines().nth(line.checked_sub(1)?)?;
         let is_block = span.text().trim_start_matches('#').starts_with("\"\"\"");

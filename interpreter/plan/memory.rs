@@ -1,7 +1,7 @@
 //! Where a buffer lies: `memory=`, `guard=` and `free`, and whether the device has room.
 
 use bytesize::ByteSize;
-use gpuspec_backends::{DeviceInfo, MemoryKind};
+use gpuspec_backends::{DeviceInfo, Fence, MemoryKind};
 
 use super::check::CheckPlanner;
 use super::model::{Action, Placement, Plan};
@@ -10,11 +10,11 @@ use crate::expr::{Context, Layout, Stop, Value};
 use crate::spec::{Entry, Node, Problem};
 
 /// The guard bytes on each side of a buffer that has no `guard=`.
-pub(crate) const GUARD_BYTES: u64 = 512;
+pub(crate) const GUARD_BYTES: u64 = 8 << 10;
 /// The host makes and compares every guard byte at once.
 const MOST_GUARD_BYTES: u64 = 64 << 20;
 /// Every backend can pass a kernel a buffer that starts at a multiple of this.
-const ALIGNMENT: u64 = 256;
+pub(crate) const ALIGNMENT: u64 = 256;
 
 /// The largest buffer that still leaves room for `guard` guard bytes on each side.
 pub(super) fn largest_buffer(device: &DeviceInfo, guard: u64) -> u64 {
@@ -25,6 +25,23 @@ pub(super) fn lack_of_memory(plan: &Plan, device: &DeviceInfo) -> Option<String>
     let needed = plan.bytes();
     let memory = device.memory.filter(|&memory| needed > memory)?;
     Some(format!("its buffers need {}, and the device has {}", ByteSize(needed), ByteSize(memory)))
+}
+
+impl Plan {
+    /// Moves each buffer against an unmapped page, or as near to it as `alignment` lets it start. The other side keeps
+    /// its guard bytes.
+    pub fn fenced(mut self, fence: Fence, alignment: u64) -> Plan {
+        let layouts = self.buffers.clone();
+        self.edit(|action| {
+            if let Action::Allocate { whole, placement, .. } = action {
+                let size = layouts[whole.buffer].bytes();
+                let bytes = (size + GUARD_BYTES).next_multiple_of(ALIGNMENT);
+                let offset = if fence == Fence::End { bytes - size.next_multiple_of(alignment) } else { 0 };
+                *placement = Placement { kind: MemoryKind::Fenced(fence), offset, bytes };
+            }
+        });
+        self
+    }
 }
 
 impl CheckPlanner<'_> {

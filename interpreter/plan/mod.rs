@@ -25,6 +25,7 @@ mod unused;
 
 pub(crate) use builtin::SIGNATURES;
 pub(crate) use data::UNKNOWN_REFERENCE_HELP;
+pub(crate) use memory::ALIGNMENT;
 #[cfg(test)]
 pub(crate) use memory::GUARD_BYTES;
 pub(crate) use planner::{Planned, Planner, Settings, included_files, list_values};

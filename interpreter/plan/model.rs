@@ -9,7 +9,7 @@ use gpuspec_backends::{Builtin, Elem, Geometry, MemoryKind, Runtime, Scalar};
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{BufferId, DeviceFormula, Layout, Number, Tree};
-use crate::outcome::Kind;
+use crate::outcome::{Damage, Kind};
 
 /// A step's place in [`Plan::all_steps`].
 pub(crate) type StepId = usize;
@@ -34,6 +34,15 @@ impl Plan {
     pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
         let mut waiting: Vec<&Step> = self.steps.iter().rev().collect();
         std::iter::from_fn(move || waiting.pop().inspect(|step| waiting.extend(step.effects().steps.iter().rev())))
+    }
+
+    /// A copy that times nothing, and that its worker outlives: a step that must fault or hang becomes a wait.
+    pub fn for_another_run(&self) -> Plan {
+        let mut plan = Plan { timed: false, ..self.clone() };
+        if let Some(last) = plan.steps.last_mut().filter(|step| step.ends_the_check()) {
+            *last = Step { action: Action::Sync(None), fails: None, ..*last };
+        }
+        plan
     }
 
     /// Changes each action, those in blocks too. An allocation that must fail is left as it is.
@@ -341,8 +350,8 @@ pub(crate) struct Timing {
 pub(crate) enum Sabotage {
     /// The device never sees these steps.
     Omit(Vec<StepId>),
-    /// Before the step, the part is zeroed.
-    Zero { before: StepId, part: Part },
-    /// Before the step, each element of the part gets a value far from its own.
-    Damage { before: StepId, part: Part },
+    /// It is done just before the step.
+    Damage { before: StepId, damage: Damage },
+    /// Each `expect` and `assert` is tried with each damage that it ought to notice, one at a time.
+    Survey,
 }

@@ -10,7 +10,7 @@ use gpuspec_backends::process::{exit_at_once, wait_for_hangup};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{ROLE_VARIABLE, link};
+use super::{ROLE_VARIABLE, SOCKET_VARIABLE, link};
 
 /// The job that this process was started for, if it is a worker.
 pub(crate) fn role() -> Option<String> {
@@ -27,9 +27,13 @@ impl Parent {
     pub fn connect<Request: DeserializeOwned>() -> io::Result<(Parent, impl Iterator<Item = Request>)> {
         // Set the process's name. It was started through `/proc/self/exe`, so `ps` would show it as `exe`.
         fs::write("/proc/self/comm", "gpuspec").ok();
-        let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-        thread::Builder::new().spawn(|| {
-            wait_for_hangup(io::stdin().as_fd());
+        let socket = match env::var_os(SOCKET_VARIABLE) {
+            Some(path) => UnixStream::connect(path)?,
+            None => io::stdin().as_fd().try_clone_to_owned()?.into(),
+        };
+        let watched = socket.try_clone()?;
+        thread::Builder::new().spawn(move || {
+            wait_for_hangup(watched.as_fd());
             exit_at_once()
         })?;
         let (mut incoming, mut inbox) = (BufReader::new(socket.try_clone()?), link::Inbox::default());

@@ -16,3 +16,5 @@ pub(crate) use supervisor::{NoReply, Reply, Supervisor, poll_until};
 
 /// Set in a worker's environment, to the job that it is there for.
 const ROLE_VARIABLE: &str = "GPUSPEC_WORKER";
+/// Names the socket of a worker that cannot get it as its standard input.
+const SOCKET_VARIABLE: &str = "GPUSPEC_WORKER_SOCKET";

@@ -1,21 +1,22 @@
 //! The runner's side of the link.
 
 use std::collections::VecDeque;
-use std::fs::File;
+use std::ffi::OsString;
+use std::fs::{File, Permissions};
 use std::io::{self, BufReader, ErrorKind, Write};
 use std::marker::PhantomData;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{ROLE_VARIABLE, link, role};
+use super::{ROLE_VARIABLE, SOCKET_VARIABLE, link, poll_until, role};
 
 /// The longest that anything waits without looking for Ctrl-C.
 pub(crate) const POLL: Duration = Duration::from_millis(25);
@@ -24,6 +25,7 @@ const OUTPUT_LIMIT: u64 = 64 << 10;
 /// How long to wait for a killed worker to exit.
 /// One that is stuck in a kernel driver cannot be killed, and must not hold up the run.
 const TIME_TO_DIE: Duration = Duration::from_secs(2);
+const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 
 /// The executable that is running, even if a rebuild has replaced or deleted its file.
 pub(crate) fn this_program() -> Command {
@@ -49,26 +51,44 @@ pub(super) struct Worker<Request, Event> {
 }
 
 impl<Request: Serialize, Event: DeserializeOwned> Worker<Request, Event> {
-    /// Starts this executable again, with `variables` added to its environment.
-    pub fn start(job: &str, variables: &[(&str, &str)]) -> io::Result<Self> {
+    /// Starts this executable again, with `variables` added to its environment. `wrapper` is a program with its options
+    /// that runs it, or is empty.
+    pub fn start(job: &str, variables: &[(&str, &str)], wrapper: &[OsString]) -> io::Result<Self> {
         if role().is_some() {
             return Err(io::Error::other(
                 "a worker cannot start workers: this program's `main` must come from `gpuspec::harness!`",
             ));
         }
-        let (socket, theirs) = UnixStream::pair()?;
+        let output = gpuspec_backends::process::output_file()?;
+        let spawn = |command: &mut Command| {
+            command
+                .env(ROLE_VARIABLE, job)
+                .envs(variables.iter().copied())
+                .stdout(output.try_clone()?)
+                .stderr(output.try_clone()?)
+                // Ctrl-C must reach the runner alone, or it would look like a crash in the check.
+                .process_group(0)
+                .spawn()
+        };
+        let (child, socket) = match wrapper {
+            [] => {
+                let (socket, theirs) = UnixStream::pair()?;
+                (spawn(this_program().stdin(OwnedFd::from(theirs)))?, socket)
+            }
+            // A wrapper need not pass its standard input on, so the worker gets the path of a socket.
+            [program, options @ ..] => {
+                let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+                let path = folder.path().join("socket");
+                let listener = UnixListener::bind(&path)?;
+                let mut command = Command::new(program);
+                command.args(options).arg(format!("/proc/{}/exe", std::process::id()));
+                let mut child = spawn(command.env(SOCKET_VARIABLE, path).stdin(Stdio::null()))?;
+                let socket = accept(&listener, &mut child).inspect_err(|_| drop(stop(&mut child)))?;
+                (child, socket)
+            }
+        };
         socket.set_read_timeout(Some(POLL))?;
         socket.set_write_timeout(Some(POLL))?;
-        let output = gpuspec_backends::process::output_file()?;
-        let child = this_program()
-            .env(ROLE_VARIABLE, job)
-            .envs(variables.iter().copied())
-            .stdin(OwnedFd::from(theirs))
-            .stdout(output.try_clone()?)
-            .stderr(output.try_clone()?)
-            // Ctrl-C must reach the runner alone, or it would look like a crash in the check.
-            .process_group(0)
-            .spawn()?;
         let (socket, unsent, inbox) = (BufReader::new(socket), VecDeque::new(), link::Inbox::default());
         Ok(Worker { child, socket, unsent, inbox, output, output_taken: 0, messages: PhantomData })
     }
@@ -123,22 +143,40 @@ impl<Request, Event> Worker<Request, Event> {
         text
     }
 
-    /// Kills it, with whatever it has started, and says how it ended.
-    pub fn stop(&mut self) -> String {
-        let asked = Instant::now();
-        loop {
-            match self.child.try_wait() {
-                Ok(Some(status)) => return status.to_string(),
-                Ok(None) if asked.elapsed() < TIME_TO_DIE => gpuspec_backends::process::kill_group(self.child.id()),
-                _ => return "it cannot be killed".to_owned(),
-            }
-            thread::sleep(Duration::from_millis(1));
-        }
+    fn stop(&mut self) -> String {
+        stop(&mut self.child)
     }
 }
 
 impl<Request, Event> Drop for Worker<Request, Event> {
     fn drop(&mut self) {
         self.stop();
+    }
+}
+
+/// Waits for a wrapped worker to connect.
+fn accept(listener: &UnixListener, wrapper: &mut Child) -> io::Result<UnixStream> {
+    listener.set_nonblocking(true)?;
+    let poll = || match (listener.accept(), wrapper.try_wait()) {
+        (Ok((socket, _)), _) => Some(Ok(socket)),
+        (_, Ok(Some(status))) => Some(Err(io::Error::other(format!("it ended at once ({status})")))),
+        _ => {
+            thread::sleep(POLL);
+            None
+        }
+    };
+    poll_until(TIME_TO_CONNECT, poll).map_err(io::Error::other)?.unwrap_or(Err(ErrorKind::TimedOut.into()))
+}
+
+/// Kills a child, with whatever it has started, and says how it ended.
+fn stop(child: &mut Child) -> String {
+    let asked = Instant::now();
+    loop {
+        match child.try_wait() {
+            Ok(Some(status)) => return status.to_string(),
+            Ok(None) if asked.elapsed() < TIME_TO_DIE => gpuspec_backends::process::kill_group(child.id()),
+            _ => return "it cannot be killed".to_owned(),
+        }
+        thread::sleep(Duration::from_millis(1));
     }
 }

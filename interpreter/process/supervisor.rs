@@ -1,6 +1,7 @@
 //! Asks a worker, waits for its answer, and replaces it if it dies or hangs. Device workers, compilers and doctor's
 //! workers are all run this way.
 
+use std::ffi::OsString;
 use std::io;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ type Variables = &'static [(&'static str, &'static str)];
 pub(crate) struct Supervisor<Request, Event> {
     role: &'static str,
     variables: Variables,
+    /// A program that runs the worker, with its options; or nothing.
+    pub wrapper: Vec<OsString>,
     worker: Option<Worker<Request, Event>>,
 }
 
@@ -37,7 +40,7 @@ pub(crate) enum NoReply {
 impl<Request: Serialize, Event: DeserializeOwned> Supervisor<Request, Event> {
     /// The worker is started by the first request.
     pub fn new(role: &'static str, variables: Variables) -> Self {
-        Supervisor { role, variables, worker: None }
+        Supervisor { role, variables, wrapper: Vec::new(), worker: None }
     }
 
     pub fn has_worker(&self) -> bool {
@@ -57,10 +60,11 @@ impl<Request: Serialize, Event: DeserializeOwned> Supervisor<Request, Event> {
         timeout: Duration,
         mut hear: impl FnMut(Event) -> Option<T>,
     ) -> Result<Reply<T>, Interrupted> {
-        let mut worker = match self.worker.take().map_or_else(|| Worker::start(self.role, self.variables), Ok) {
-            Ok(worker) => worker,
-            Err(error) => return Ok(Reply { answer: Err(NoReply::NotStarted(error)), output: String::new() }),
-        };
+        let mut worker =
+            match self.worker.take().map_or_else(|| Worker::start(self.role, self.variables, &self.wrapper), Ok) {
+                Ok(worker) => worker,
+                Err(error) => return Ok(Reply { answer: Err(NoReply::NotStarted(error)), output: String::new() }),
+            };
         worker.send(request);
         let answer = loop {
             match poll_until(timeout, || worker.receive())? {

@@ -175,6 +175,9 @@ pub(crate) struct TrialResult {
     /// The kernels that came from the disk cache, and so did not test the compiler.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cached_kernels: Vec<String>,
+    /// The faults that gpuspec should have looked for and could not, each with the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
     #[serde(flatten)]
     pub other: OtherKeys,
 }

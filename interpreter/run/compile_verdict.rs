@@ -18,14 +18,10 @@ impl Attempt {
             steps.filter(|(step, _)| matches!(step.action, Action::Launch { kernel, .. } if kernel == index));
         launches.find_map(|(step, launch)| {
             let must_not_compile = step.fails.as_ref().filter(|fails| fails.kind == Kind::Compile);
-            let failed = |kind: Kind, problem: Problem, output: &str| Attempt {
-                outcome: Outcome::Failed(Box::new(Failure {
-                    help: problem.help,
-                    ..Failure::new(kind, problem.message)
-                })),
-                place: problem.span,
-                output: output.to_owned(),
-                cached_kernels: Vec::new(),
+            let failed = |kind: Kind, problem: Problem, output: &str| {
+                let failure = Failure { help: problem.help, ..Failure::new(kind, problem.message) };
+                let outcome = Outcome::Failed(Box::new(failure));
+                Attempt { place: problem.span, output: output.to_owned(), ..Attempt::of(outcome) }
             };
             Some(match compilation {
                 Compilation::Done { .. } => {
@@ -36,12 +32,9 @@ impl Attempt {
                         "",
                     )
                 }
-                Compilation::Refused(CompileError::Missing(reason) | CompileError::Unsupported(reason)) => Attempt {
-                    outcome: Outcome::Skipped(reason.clone()),
-                    place: None,
-                    output: String::new(),
-                    cached_kernels: Vec::new(),
-                },
+                Compilation::Refused(CompileError::Missing(reason) | CompileError::Unsupported(reason)) => {
+                    Attempt::of(Outcome::Skipped(reason.clone()))
+                }
                 Compilation::Refused(error @ CompileError::Rejected { message, log, .. }) => {
                     if must_not_compile.is_some_and(|fails| fails.matches(Kind::Compile, &format!("{message}\n{log}")))
                     {

@@ -1,13 +1,15 @@
 //! Runs trials on one device, one after another. `run`, `audit` and the test harness all come through here.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use gpuspec_backends::DeviceId;
-use gpuspec_backends::source::Compiled;
 
-use super::compilers::{Compilation, Compilers};
+use super::compilers::Compilers;
+use super::compute_sanitizer::{Tool, Watcher, with_line_numbers};
 use super::device_worker::{DeviceWorker, NotRun};
+use super::kernels::Kernels;
 use super::lock::DeviceLock;
 use super::verdict::{self, Attempt};
 use super::{Advisor, Options};
@@ -29,6 +31,7 @@ pub(crate) struct Shared {
     pub compilers: Compilers,
     pub baseline: Option<Baseline>,
     pub retries: u32,
+    pub sanitize: bool,
     pub advisor: Advisor,
 }
 
@@ -40,6 +43,7 @@ impl Shared {
             options,
             baseline: None,
             retries: 0,
+            sanitize: false,
             advisor,
         }
     }
@@ -48,7 +52,12 @@ impl Shared {
     pub(super) fn plan(&self, planner: &mut Planner, trial: &Trial) -> Planned {
         let planned = planner.plan(trial);
         if let Planned::Run(prepared) = &planned {
-            prepared.kernels.iter().for_each(|kernel| self.compilers.request(&kernel.source));
+            for kernel in &prepared.kernels {
+                self.compilers.request(&kernel.source);
+                if self.sanitize && planner.device.supports.compute_sanitizer {
+                    self.compilers.request(&with_line_numbers(&kernel.source));
+                }
+            }
         }
         planned
     }
@@ -58,7 +67,9 @@ pub(crate) struct DeviceRunner {
     pub record: DeviceRecord,
     pub planner: Planner,
     worker: DeviceWorker,
-    shared: Arc<Shared>,
+    /// More workers for the device, each under one of compute-sanitizer's tools; or why that does not start.
+    pub(super) watchers: HashMap<Tool, Result<Watcher, String>>,
+    pub(super) shared: Arc<Shared>,
     /// Absent where the folder for temporary files cannot hold one.
     lock: Option<DeviceLock>,
     /// Gets the reason for a long wait for the lock.
@@ -87,6 +98,7 @@ impl DeviceRunner {
             planner: Planner::new(info.clone(), shared.settings.clone()),
             lock: DeviceLock::of(info).ok(),
             worker,
+            watchers: HashMap::new(),
             shared,
             on_wait: Box::new(on_wait),
         }
@@ -120,11 +132,11 @@ impl DeviceRunner {
                 help: help.clone(),
                 ..TrialResult::default()
             },
-            Planned::Run(prepared) => match self.attempt(prepared, prepared.plan.clone()) {
+            Planned::Run(prepared) => match self.attempt_in_full(prepared) {
                 Ok(attempt) => TrialResult {
                     host_only: prepared.host_only,
                     runtime: prepared.plan.runtime.map(|runtime| runtime.name().to_owned()),
-                    ..verdict::verdict(attempt, &prepared.xfails)
+                    ..verdict::verdict(attempt, &prepared.xfails, self.shared.sanitize)
                 },
                 Err(NotRun(message)) => TrialResult { status: Status::NotRun, message, ..TrialResult::default() },
             },
@@ -146,44 +158,60 @@ impl DeviceRunner {
         result
     }
 
-    /// Runs `plan`, which is the prepared one or a sabotaged copy of it.
-    pub fn attempt(&mut self, prepared: &Prepared, mut plan: Plan) -> Result<Attempt, NotRun> {
-        let (kernels, cached_kernels) = match self.kernels(prepared)? {
-            Kernels::Compiled { kernels, cached } => (kernels, cached),
-            Kernels::EndTheCheck(attempt) => return Ok(*attempt),
+    /// Runs the check, and under `--sanitize` goes on to look for faults that its results do not show.
+    fn attempt_in_full(&mut self, prepared: &Prepared) -> Result<Attempt, NotRun> {
+        let attempt = self.attempt(prepared, prepared.plan.clone())?;
+        match attempt.outcome {
+            Outcome::Passed(_) if self.shared.sanitize && !prepared.host_only => self.sanitize(prepared, attempt),
+            _ => Ok(attempt),
+        }
+    }
+
+    /// Runs `plan`, which is the prepared one or a changed copy of it.
+    pub fn attempt(&mut self, prepared: &Prepared, plan: Plan) -> Result<Attempt, NotRun> {
+        let kernels = match Kernels::of(prepared, &self.shared.compilers, |source| source.clone())? {
+            Ok(kernels) => kernels,
+            Err(attempt) => return Ok(*attempt),
         };
-        plan.narrow_writes(&kernels);
-        let is_timed = plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench { .. }));
-        let is_large = self.worker.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE);
-        self.worker.ready()?;
-        let _held = self.lock.as_ref().map(|lock| lock.hold(is_timed || is_large, &self.on_wait)).transpose()?;
-        let (outcome, output) = self.worker.run(Job { plan, kernels, timeout: prepared.timeout })?;
-        let Outcome::Failed(mut failure) = outcome else {
-            return Ok(Attempt { outcome, place: None, output, cached_kernels });
-        };
+        let (shared_poison, unchecked) =
+            match kernels.shared_poison(&plan, &self.worker.info, &self.shared.compilers)? {
+                Ok(kernel) => (kernel, None),
+                Err(why) => (None, Some(format!("shared memory that is read before it is written: {why}"))),
+            };
+        if self.is_large(&plan) {
+            // Their contexts take memory that the check may need.
+            self.watchers.retain(|_, watcher| watcher.is_err());
+        }
+        let job = Job { plan, kernels: kernels.compiled, shared_poison, timeout: prepared.timeout };
+        let attempt = self.run_job(prepared, job, None)?;
+        Ok(Attempt { cached_kernels: kernels.cached, unchecked: Vec::from_iter(unchecked), ..attempt })
+    }
+
+    fn is_large(&self, plan: &Plan) -> bool {
+        self.worker.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE)
+    }
+
+    /// Runs a job in `other`, or else in the device's own worker.
+    pub(super) fn run_job(
+        &mut self,
+        prepared: &Prepared,
+        mut job: Job,
+        other: Option<&mut DeviceWorker>,
+    ) -> Result<Attempt, NotRun> {
+        job.plan.narrow_writes(&job.kernels);
+        let is_timed = job.plan.timed && job.plan.steps.iter().any(|step| matches!(step.action, Action::Bench { .. }));
+        let is_alone = is_timed || self.is_large(&job.plan);
+        let worker = other.unwrap_or(&mut self.worker);
+        worker.ready()?;
+        let _held = self.lock.as_ref().map(|lock| lock.hold(is_alone, &self.on_wait)).transpose()?;
+        let (outcome, output) = worker.run(job)?;
+        let Outcome::Failed(mut failure) = outcome else { return Ok(Attempt { output, ..Attempt::of(outcome) }) };
         if let Some(closing) = failure.step.and_then(|step| Closing::of(step, &prepared.plan)) {
             failure.message = format!("{}: {}", closing.describe(), failure.message);
         }
         let place = failure.step.and_then(|step| prepared.places.get(step).or(prepared.places.last())).cloned();
-        Ok(Attempt { outcome: verdict::against_fails(failure, &prepared.plan, &output), place, output, cached_kernels })
-    }
-
-    fn kernels(&self, prepared: &Prepared) -> Result<Kernels, NotRun> {
-        let (mut kernels, mut cached) = (Vec::new(), Vec::new());
-        for (index, kernel) in prepared.kernels.iter().enumerate() {
-            let compilation = self.shared.compilers.get(&kernel.source)?;
-            if let Some(attempt) = Attempt::at_compiler(prepared, index, &compilation) {
-                return Ok(Kernels::EndTheCheck(Box::new(attempt)));
-            }
-            kernels.push(match compilation {
-                Compilation::Done { kernel: compiled, is_cached } => {
-                    cached.extend((is_cached && !cached.contains(&kernel.name)).then(|| kernel.name.clone()));
-                    Some(compiled)
-                }
-                _ => None,
-            });
-        }
-        Ok(Kernels::Compiled { kernels, cached })
+        let outcome = verdict::against_fails(failure, &prepared.plan, &output);
+        Ok(Attempt { place, output, ..Attempt::of(outcome) })
     }
 
     fn repeat(&self, trial: &Trial) -> String {
@@ -202,15 +230,8 @@ impl DeviceRunner {
         words.extend(["--device".to_owned(), self.record.id.clone()]);
         words.extend(self.shared.options.arguments());
         words.extend(self.shared.settings.bench.then(|| "--bench".to_owned()));
+        words.extend(self.shared.sanitize.then(|| "--sanitize".to_owned()));
         words.extend(["--exact".to_owned(), "--filter".to_owned(), trial.name.clone()]);
         shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
     }
-}
-
-/// What the compilers made of a check's source kernels.
-enum Kernels {
-    /// `cached` names those that came from the cache.
-    Compiled { kernels: Vec<Option<Arc<Compiled>>>, cached: Vec<String> },
-    /// The check fails or is skipped before it reaches the device.
-    EndTheCheck(Box<Attempt>),
 }

@@ -1,5 +1,6 @@
 //! One device's worker: opening the device in it, and running plans there.
 
+use std::ffi::OsString;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -37,6 +38,12 @@ pub(super) struct WorkerLauncher {
 impl WorkerLauncher {
     pub fn new(timeout: Duration) -> WorkerLauncher {
         WorkerLauncher { supervisor: Supervisor::new(crate::execute::ROLE, &[]), timeout, listener: None }
+    }
+
+    /// Its workers run under this program, which is followed by its options.
+    pub fn under(mut self, wrapper: Vec<OsString>) -> WorkerLauncher {
+        self.supervisor.wrapper = wrapper;
+        self
     }
 
     pub fn enumerate(&mut self, backend: Backend) -> Result<Vec<DeviceInfo>, DeviceError> {

@@ -11,7 +11,7 @@ use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind};
 use super::device_worker::{DeviceWorker, WorkerLauncher};
 use super::{Advisor, Shared};
 
-const START_TIME: Duration = Duration::from_secs(60);
+pub(super) const START_TIME: Duration = Duration::from_secs(60);
 /// The least time that a driver gets to start, however short `--timeout` is.
 const LEAST_START_TIME: Duration = Duration::from_secs(5);
 

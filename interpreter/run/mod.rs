@@ -7,17 +7,21 @@
 mod advisor;
 mod compile_verdict;
 pub(crate) mod compilers;
+mod compute_sanitizer;
 mod device_runner;
 mod device_worker;
 mod devices;
 mod early_plans;
+mod kernels;
 mod lock;
 mod options;
 mod runner;
+mod sanitize;
 mod verdict;
 
 pub(crate) use advisor::Advisor;
 pub(crate) use device_runner::{DeviceRunner, Shared};
+pub(crate) use device_worker::NotRun;
 pub(crate) use devices::{DeviceChoice, enumerate, open_all};
 pub(crate) use options::{CacheOptions, Options, PlanOptions};
 pub(crate) use runner::{Progress, empty_report, run};

@@ -1,6 +1,6 @@
 //! From what happened to what it means: `fails=`, `xfail` and retries, as pure functions.
 
-use crate::outcome::{Failure, Kind, Outcome};
+use crate::outcome::{Failure, Kind, Outcome, Passed};
 use crate::plan::Xfail;
 use crate::plan::model::Plan;
 use crate::report::model::{PASSED_ON_TRY, Place, Status, TrialResult};
@@ -13,6 +13,14 @@ pub(crate) struct Attempt {
     pub place: Option<Span>,
     pub output: String,
     pub cached_kernels: Vec<String>,
+    /// What could not be looked for, and why.
+    pub unchecked: Vec<String>,
+}
+
+impl Attempt {
+    pub(super) fn of(outcome: Outcome) -> Attempt {
+        Attempt { outcome, place: None, output: String::new(), cached_kernels: Vec::new(), unchecked: Vec::new() }
+    }
 }
 
 /// Turns a fault or a timeout into a pass if its step has `fails=` for it. The worker may be dead by then, so the
@@ -23,7 +31,7 @@ pub(super) fn against_fails(mut failure: Box<Failure>, plan: &Plan, output: &str
         return Outcome::Failed(failure);
     };
     if fails.ends_the_check() && fails.matches(failure.kind, &format!("{}\n{output}", failure.message)) {
-        return Outcome::Passed(Vec::new());
+        return Outcome::Passed(Passed::default());
     }
     let wording = fails.message.as_ref().map(|message| format!(" and the words `{message}`")).unwrap_or_default();
     failure.message =
@@ -39,13 +47,16 @@ impl Xfail {
 }
 
 /// The result has no name, device or time yet.
-pub(super) fn verdict(attempt: Attempt, xfails: &[Xfail]) -> TrialResult {
-    let result =
-        TrialResult { output: attempt.output, cached_kernels: attempt.cached_kernels, ..TrialResult::default() };
-    match (attempt.outcome, xfails.first()) {
+pub(super) fn verdict(attempt: Attempt, xfails: &[Xfail], is_sanitized: bool) -> TrialResult {
+    // A pass says nothing of a race that nobody looked for.
+    let sees_races = is_sanitized && attempt.unchecked.is_empty();
+    let unmet = xfails.iter().find(|xfail| sees_races || xfail.kind != Some(Kind::Race));
+    let Attempt { output, cached_kernels, unchecked, .. } = attempt;
+    let result = TrialResult { output, cached_kernels, unchecked, ..TrialResult::default() };
+    match (attempt.outcome, unmet) {
         (Outcome::Skipped(message), _) => TrialResult { status: Status::Skipped, message, ..result },
-        (Outcome::Passed(benches), None) => TrialResult { status: Status::Passed, benches, ..result },
-        (Outcome::Passed(benches), Some(xfail)) => TrialResult {
+        (Outcome::Passed(Passed { benches, .. }), None) => TrialResult { status: Status::Passed, benches, ..result },
+        (Outcome::Passed(Passed { benches, .. }), Some(xfail)) => TrialResult {
             status: Status::Xpassed,
             message: format!("it passed, but is expected to fail: {}", xfail.reason),
             place: Some(Place::of(&xfail.span)),

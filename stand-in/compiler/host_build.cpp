@@ -70,7 +70,8 @@ std::string module_table(const Program& program) {
     return table + "{}};\n";
 }
 
-// One block runs at a time, so `__shared__` is `static`. `extern __shared__ T name[]` becomes a pointer.
+// One block runs at a time, so `__shared__` is `static`. It is also `thread_local`, which gathers a module's shared
+// variables where the runtime can find them. `extern __shared__ T name[]` becomes a pointer.
 std::string lower_shared_memory(std::string text) {
     const std::string keyword = "__shared__";
     for (size_t at; (at = text.find(keyword)) != std::string::npos;) {
@@ -83,8 +84,8 @@ std::string lower_shared_memory(std::string text) {
             declaration.replace(last + 1, declaration.find(']', open) - last, ")");
             declaration.insert(declaration.find_last_of(" *", last) + 1, "(*const ");
             declaration += " = stand_in::DynamicShared{}";
-        } else if (declaration.find("static ") == std::string::npos) {
-            declaration.insert(at - start, "static");
+        } else {
+            declaration.insert(at - start, declaration.find("static ") == std::string::npos ? "static thread_local" : "thread_local");
         }
         text.replace(start, end - start, declaration);
     }

@@ -1,9 +1,10 @@
 // The part of CUDA's driver that gpuspec calls, as one sm_90 device. Memory and streams are the HIP stand-in's, so calls
-// are logged, and faults are planted, under HIP's names. Kernels load, and cannot be launched.
+// are logged, and faults are planted, under HIP's names. Kernels load, and never run.
 #include <elf.h>
 
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <map>
 
 #include "../stand_in.h"
@@ -19,6 +20,14 @@ FORWARD(cuInit, hipInit, (unsigned flags), (flags))
 FORWARD(cuDeviceGetCount, hipGetDeviceCount, (int* count), (count))
 FORWARD(cuMemAlloc_v2, hipMalloc, (void** out, size_t n), (out, n))
 FORWARD(cuMemFree_v2, hipFree, (void* p), (p))
+FORWARD(cuMemGetAllocationGranularity, hipMemGetAllocationGranularity, (size_t* out, const void* p, int o), (out, p, o))
+FORWARD(cuMemAddressReserve, hipMemAddressReserve, (char** out, size_t n, size_t a, void* at, size_t f), (out, n, a, at, f))
+FORWARD(cuMemAddressFree, hipMemAddressFree, (char* at, size_t n), (at, n))
+FORWARD(cuMemCreate, hipMemCreate, (size_t* out, size_t n, const void* p, size_t f), (out, n, p, f))
+FORWARD(cuMemRelease, hipMemRelease, (size_t handle), (handle))
+FORWARD(cuMemMap, hipMemMap, (char* at, size_t n, size_t o, size_t handle, size_t f), (at, n, o, handle, f))
+FORWARD(cuMemSetAccess, hipMemSetAccess, (char* at, size_t n, const void* d, size_t count), (at, n, d, count))
+FORWARD(cuMemUnmap, hipMemUnmap, (char* at, size_t n), (at, n))
 FORWARD(cuMemHostAlloc, hipHostMalloc, (void** out, size_t n, unsigned flags), (out, n, flags))
 FORWARD(cuMemFreeHost, hipHostFree, (void* p), (p))
 FORWARD(cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync, (void* to, void* from, size_t n, Stream* s), (to, from, n, s))
@@ -84,7 +93,14 @@ EXPORT int cuModuleLoadData(const void** out, const void* image) {
     return std::memcmp(image, ELFMAG, SELFMAG) ? InvalidImage : give(out, image);
 }
 
-EXPORT int cuModuleGetFunction(const void** out, const void* module, const char*) { return give(out, module); }
+EXPORT int cuModuleGetFunction(const void** out, const void*, const char* name) { return give<const void*>(out, strdup(name)); }
 EXPORT int cuFuncSetAttribute(void*, int, int) { return Success; }
 EXPORT int cuModuleUnload(void*) { return Success; }
-EXPORT int cuLaunchKernel() { return not_supported; }
+
+// Under the stand-in for compute-sanitizer, a kernel that the report names adds that report to the log.
+EXPORT int cuLaunchKernel(const char* name) {
+    std::string report = setting("STAND_IN_REPORT"), log = setting("STAND_IN_REPORT_TO");
+    if (report.empty()) return not_supported;
+    if (!log.empty() && report.find(name) != std::string::npos) std::ofstream(log, std::ios::app) << report << "\n";
+    return Success;
+}

@@ -1,4 +1,6 @@
 // Runs a grid: one block at a time, with a fibre for each thread.
+#include <dlfcn.h>
+#include <link.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -26,6 +28,9 @@ stand_in_switch:
     ret
     .popsection
 )");
+
+// The loader's own way to a module's thread-local variables. It takes the module's number and an offset.
+extern "C" void* __tls_get_addr(void* place);
 
 namespace stand_in {
 namespace {
@@ -127,7 +132,18 @@ void run_block(uint3 size, unsigned wave_size) {
 void allow_shared(size_t bytes) {
     mprotect(dynamic_shared, sizeof dynamic_shared, PROT_NONE);
     mprotect(dynamic_shared, bytes, PROT_READ | PROT_WRITE);
-    std::memset(dynamic_shared, 0xcd, bytes);
+}
+
+// As on a GPU, shared variables start with what an earlier kernel left: here, in its dynamic shared memory.
+int inherit_shared(dl_phdr_info* module, size_t, void* wanted) {
+    if (!module->dlpi_tls_modid || module->dlpi_tls_modid != *static_cast<size_t*>(wanted)) return 0;
+    for (auto* segment = module->dlpi_phdr; segment < module->dlpi_phdr + module->dlpi_phnum; segment++) {
+        if (segment->p_type != PT_TLS) continue;
+        size_t start[2] = {module->dlpi_tls_modid, 0}, bytes = std::min(segment->p_memsz, sizeof dynamic_shared);
+        allow_shared(bytes);
+        std::memcpy(__tls_get_addr(start), dynamic_shared, bytes);
+    }
+    return 1;
 }
 
 // AMD's runtime prints these words and aborts.
@@ -146,7 +162,7 @@ void die(int signal, siginfo_t* info, void*) {
 
 Context context{{}, {}, {}, {}, 0, dynamic_shared, barrier, exchange};
 
-void run_grid(const Kernel& launched, void** values, uint3 grid, uint3 block, unsigned wave_size, size_t shared) {
+void run_grid(void* library, const Kernel& launched, void** values, uint3 grid, uint3 block, unsigned wave_size, size_t shared) {
     struct sigaction ours {}, on_segv, on_ill;
     ours.sa_sigaction = die;
     ours.sa_flags = SA_SIGINFO;
@@ -157,6 +173,9 @@ void run_grid(const Kernel& launched, void** values, uint3 grid, uint3 block, un
     arguments = values;
     context.grid_size = grid;
     context.block_size = block;
+    size_t module = 0;
+    dlinfo(library, RTLD_DI_TLS_MODID, &module);
+    dl_iterate_phdr(inherit_shared, &module);
     allow_shared(shared);
     for (unsigned z = 0; z < grid.z; z++)
         for (unsigned y = 0; y < grid.y; y++)

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "runtime.h"
 
@@ -34,15 +35,21 @@ size_t free_memory() {
     return free;
 }
 
-int allocate(void** out, size_t bytes, int device) {
-    // Blocks lie in the middle of a range that holds nothing else, so that a wild write cannot reach the host's data.
+// Blocks lie in the middle of a range that holds nothing else, so that a wild write cannot reach the host's data.
+char* whole_arena() {
     static char* const arena = reserve(nullptr, arena_bytes);
+    return arena;
+}
+
+int allocate(void** out, size_t bytes, int device) {
+    char* const arena = whole_arena();
     *out = nullptr;
     if (bytes == 0) return Success;
     if (arena == MAP_FAILED || bytes > (device == pinned ? arena_bytes / 8 : free_memory())) return fail(OutOfMemory);
     Block block{bytes, device};
     char* start = arena + arena_bytes / 2;
     for (auto& [other, used] : blocks) {
+        if (other < start) continue;
         if (start + block.mapped() + page <= other) break;
         start = other + used.mapped() + page;
     }
@@ -60,6 +67,22 @@ int release(void* pointer, bool host) {
     reserve(pointer, found->second.mapped());
     blocks.erase(found);
     return Success;
+}
+
+// Virtual addresses come from below the blocks, and are never used again.
+int reserve_addresses(char** out, size_t bytes) {
+    static size_t used = 0;
+    *out = whole_arena() + arena_bytes / 4 + std::exchange(used, used + bytes);
+    return bytes % page ? fail(InvalidValue) : Success;
+}
+
+int map(char* at, size_t bytes) {
+    return bytes % page == 0 && blocks.emplace(at, Block{bytes, current_device()}).second ? Success : fail(InvalidValue);
+}
+
+int unmap(char* at, size_t bytes) {
+    finish_device();
+    return blocks.erase(at) && reserve(at, bytes) == at ? Success : fail(InvalidValue);
 }
 
 enum Place { Pageable, Pinned, OnDevice, PastTheEnd };
@@ -121,6 +144,15 @@ CALL(hipFree, (void* p), release(p, false))
 CALL(hipFreeAsync, (void* p, Stream*), release(p, false))
 CALL(hipHostFree, (void* p), release(p, true))
 CALL(hipFreeHost, (void* p), release(p, true))
+
+CALL(hipMemGetAllocationGranularity, (size_t* out, const void*, int), (*out = page, Success))
+CALL(hipMemAddressReserve, (char** out, size_t n, size_t, void*, size_t), reserve_addresses(out, n))
+CALL(hipMemAddressFree, (char*, size_t), Success)
+CALL(hipMemCreate, (size_t* handle, size_t n, const void*, size_t), (*handle = n) > free_memory() ? fail(OutOfMemory) : Success)
+CALL(hipMemRelease, (size_t), Success)
+CALL(hipMemMap, (char* at, size_t n, size_t, size_t, size_t), map(at, n))
+CALL(hipMemSetAccess, (char* at, size_t n, const void*, size_t), mprotect(at, n, PROT_READ | PROT_WRITE) ? fail(InvalidValue) : Success)
+CALL(hipMemUnmap, (char* at, size_t n), unmap(at, n))
 
 CALL(hipMemcpy, (void* to, void* from, size_t n, int direction), copy_and_wait(to, from, n, direction))
 CALL(hipMemcpyHtoD, (void* to, void* from, size_t n), copy_and_wait(to, from, n, HostToDevice))

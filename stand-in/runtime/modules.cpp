@@ -20,6 +20,7 @@ struct Loaded {
 
 struct Function {
     const Kernel* kernel;
+    void* library;
     int device;
 };
 
@@ -79,7 +80,7 @@ EXPORT int hipModuleGetFunction(Function** out, Loaded* module, const char* symb
     if (!module) return fail(InvalidHandle);
     for (auto* kernel = static_cast<const Kernel*>(dlsym(module->library, "stand_in_kernels")); kernel->symbol; kernel++) {
         if (std::strcmp(kernel->symbol, symbol)) continue;
-        functions.insert(*out = new Function{kernel, module->device});
+        functions.insert(*out = new Function{kernel, module->library, module->device});
         module->functions.push_back(*out);
         return Success;
     }
@@ -96,13 +97,14 @@ EXPORT int hipModuleLaunchKernel(Function* function, unsigned grid_x, unsigned g
     if (int error = extra ? InvalidValue : check_launch(grid, block, shared)) return fail(error);
 
     const Kernel* kernel = function->kernel;
+    void* library = function->library;
     std::vector<std::vector<char>> values;
     for (size_t k = 0; kernel->argument_sizes[k]; k++) values.emplace_back(arguments[k], arguments[k] + kernel->argument_sizes[k]);
     unsigned wave_size = wave_size_of(current_target());
     return submit(stream, [=]() mutable {
         std::vector<void*> pointers;
         for (auto& value : values) pointers.push_back(value.data());
-        run_grid(*kernel, pointers.data(), grid, block, wave_size, shared);
+        run_grid(library, *kernel, pointers.data(), grid, block, wave_size, shared);
     });
 }
 

@@ -27,6 +27,6 @@ size_t max_shared();
 int finish(Stream* stream);
 void finish_device();
 
-void run_grid(const Kernel& kernel, void** arguments, uint3 grid, uint3 block, unsigned wave_size, size_t shared);
+void run_grid(void* library, const Kernel& kernel, void** arguments, uint3 grid, uint3 block, unsigned wave_size, size_t shared);
 
 }  // namespace stand_in

@@ -5,4 +5,5 @@ mod search;
 
 pub use load::{Library, try_load};
 pub(crate) use load::{LoadError, Loaded, load};
+pub use search::cuda_program;
 pub(crate) use search::{cuda_roots, rocm_roots};

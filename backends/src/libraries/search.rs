@@ -26,6 +26,13 @@ pub(crate) fn cuda_roots() -> Vec<PathBuf> {
     [from_variables(&["CUDA_PATH", "CUDA_HOME"]), vec!["/usr/local/cuda".into(), "/opt/cuda".into()]].concat()
 }
 
+/// One of the CUDA toolkit's programs: on `PATH`, or else in a toolkit's folder.
+pub fn cuda_program(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(cuda_roots().into_iter().map(|root| root.join("bin")));
+    folders.map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
 /// Folders that may hold ROCm.
 pub(crate) fn rocm_roots() -> Vec<PathBuf> {
     [from_variables(&["ROCM_PATH", "HIP_PATH"]), vec!["/opt/rocm".into()]].concat()

@@ -99,9 +99,9 @@ impl Judge<'_, '_> {
             return self.expect_on_device(expectation, formula);
         }
         let Part { buffer, range } = &expectation.part;
-        // A later pass need only judge the elements that looked like poison, if each is judged on its own.
-        let is_element_wise = expectation.outliers == 0 && !reads_by_index(expectation, *buffer);
-        let matched = self.earlier.filter(|_| is_element_wise).and_then(|matches| matches.only_in(*buffer));
+        // A later pass need only judge the elements that looked like poison.
+        let matched = self.earlier.filter(|_| is_element_wise(expectation) && !self.poison.has_derived());
+        let matched = matched.and_then(|matches| matches.only_in(*buffer, &self.plan.buffers));
         let chosen = match (matched, expectation.sample) {
             (Some(elements), _) => Chosen::Only(elements),
             (None, Some(count)) => Chosen::Only(sample(range, count, expr::mix(self.plan.key, self.step as u64))),
@@ -168,6 +168,11 @@ impl Judge<'_, '_> {
         });
         (chunked.collect(), reach)
     }
+}
+
+/// Whether each element is judged on its own.
+pub(super) fn is_element_wise(expectation: &Expectation) -> bool {
+    expectation.outliers == 0 && !reads_by_index(expectation, expectation.part.buffer)
 }
 
 /// Whether the expectation reads what the device holds of this buffer anywhere but at the position.

@@ -7,7 +7,7 @@ use crate::execute::ledger::{Inputs, Stored};
 use crate::execute::memory::DeviceMemory;
 use crate::execute::poison::{PoisonTracker, Scanned};
 use crate::execute::protocol::StepResult;
-use crate::expr::{BufferId, Elements, Input, Number, Tree, View};
+use crate::expr::{BufferId, Elements, Input, Layout, Number, Tree, View};
 use crate::plan::model::Part;
 
 /// Downloads as much of each buffer as the trees can read when they are evaluated at the positions `own`.
@@ -19,12 +19,23 @@ pub(crate) fn download_inputs(
     except: &[BufferId],
     own: Range<u64>,
 ) -> StepResult<Inputs> {
+    let mut parts = parts_read(memory.layouts, trees, View::Got, own);
+    parts.retain(|part| !except.contains(&part.buffer));
+    let snapshot = |part: &Part| {
+        let held =
+            Stored { elem: memory.layouts[part.buffer].elem, start: part.range.start, bytes: memory.download(part)? };
+        let scanned: Arc<dyn Elements> = Arc::new(Scanned { held, scanner: poison.scanner(part.buffer) });
+        Ok((Input { buffer: part.buffer, view: View::Got }, scanned))
+    };
+    parts.iter().map(snapshot).collect()
+}
+
+/// As much of each buffer as the trees can read in this view, when they are evaluated at the positions `own`.
+pub(crate) fn parts_read(layouts: &[Layout], trees: &[&Tree], view: View, own: Range<u64>) -> Vec<Part> {
     let mut parts: Vec<Part> = Vec::new();
     let reads = trees.iter().flat_map(|tree| tree.reads());
-    for (Input { buffer, .. }, indices) in
-        reads.filter(|(input, _)| input.view == View::Got && !except.contains(&input.buffer))
-    {
-        let elements = memory.layouts[buffer].elements();
+    for (Input { buffer, .. }, indices) in reads.filter(|(input, _)| input.view == view) {
+        let elements = layouts[buffer].elements();
         let range = match indices.iter().map(Tree::constant).collect::<Vec<_>>()[..] {
             [] => own.start.min(elements - 1)..own.end.min(elements),
             [Some(Number::Integer(index))] if (0..elements.into()).contains(&index) => index as u64..index as u64 + 1,
@@ -35,11 +46,5 @@ pub(crate) fn download_inputs(
             None => parts.push(Part { buffer, range }),
         }
     }
-    let snapshot = |part: &Part| {
-        let held =
-            Stored { elem: memory.layouts[part.buffer].elem, start: part.range.start, bytes: memory.download(part)? };
-        let scanned: Arc<dyn Elements> = Arc::new(Scanned { held, scanner: poison.scanner(part.buffer) });
-        Ok((Input { buffer: part.buffer, view: View::Got }, scanned))
-    };
-    parts.iter().map(snapshot).collect()
+    parts
 }

@@ -8,10 +8,11 @@ mod explain;
 mod inputs;
 mod on_device;
 mod readings;
+mod survey;
 #[cfg(test)]
 mod tests;
 
-pub(super) use inputs::download_inputs;
+pub(super) use inputs::{download_inputs, parts_read};
 pub(super) use readings::Readings;
 
 use super::ledger::Ledger;

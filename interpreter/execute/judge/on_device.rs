@@ -18,7 +18,7 @@ const BOUNDARY: u64 = 1 << 31;
 impl Judge<'_, '_> {
     /// An output that is a copy of poison equals its input under both patterns. Only the host can tell that it is poison.
     pub(super) fn can_judge_on_device(&self, formula: &DeviceFormula) -> bool {
-        formula.buffers[1..].iter().all(|&buffer| !self.poison.may_lie_in(buffer))
+        !self.poison.has_derived() && formula.buffers[1..].iter().all(|&buffer| !self.poison.may_lie_in(buffer))
     }
 
     pub(super) fn expect_on_device(&mut self, expectation: &Expectation, formula: &DeviceFormula) -> StepResult {

@@ -6,7 +6,7 @@
 
 mod books;
 mod contents;
-mod reference;
+pub(super) mod reference;
 
 pub(super) use books::{COSTLY, Inputs, Ledger, Staged, Upload};
-pub(super) use contents::{Absent, Origin, Stored, borrowed};
+pub(super) use contents::{Absent, Contents, Origin, Stored, borrowed};

@@ -11,14 +11,14 @@ use super::contents::Contents;
 use crate::execute::batches;
 use crate::expr::{self, Column, Elements, EvalError, Number, Positions};
 
-pub(super) struct Operand<'a> {
+pub(crate) struct Operand<'a> {
     pub contents: &'a Contents,
     pub start: u64,
     pub shape: Vec<u64>,
 }
 
 /// The kernel's output, from position 0. An element is computed when it is read.
-pub(super) fn of(kernel: Builtin, elem: Elem, operands: &[Operand<'_>]) -> Result<Arc<dyn Elements>, EvalError> {
+pub(crate) fn of(kernel: Builtin, elem: Elem, operands: &[Operand<'_>]) -> Result<Arc<dyn Elements>, EvalError> {
     let shapes = operands.iter().map(|operand| operand.shape.iter().map(|&length| length as usize).collect()).collect();
     let count = |operand: &Operand<'_>| operand.shape.iter().product::<u64>();
     if elem.is_float() {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gpuspec_backends::Region;
+use gpuspec_backends::{MemoryKind, Region};
 
 use super::buffers::{DeviceBuffer, DeviceMemory};
 use crate::execute::protocol::StepResult;
@@ -13,11 +13,13 @@ use crate::outcome::{Failure, Kind};
 pub(super) const ONE_TRANSFER: u64 = 64 << 10;
 
 impl DeviceMemory<'_> {
-    /// Where the guard bytes before and after the buffer lie in its allocation, if it has any.
-    pub(super) fn guard_ranges(&self, buffer: BufferId) -> Option<[Range<u64>; 2]> {
-        let placement = self.buffer(buffer).placement;
-        let end = placement.offset + self.layouts[buffer].bytes();
-        (placement.offset > 0).then_some([0..placement.offset, end..placement.bytes])
+    /// The guard bytes before and after the buffer, each with its offset in the allocation, if it has any.
+    pub(super) fn guards(&self, buffer: BufferId) -> Option<[(u64, Vec<u8>); 2]> {
+        let (placement, layout) = (self.buffer(buffer).placement, &self.layouts[buffer]);
+        let sides = [0..placement.offset, placement.offset + layout.bytes()..placement.bytes];
+        let length = |side: &Range<u64>| (side.end - side.start) as usize;
+        let guard = |side: Range<u64>| (side.start, self.patterns.guard_bytes(buffer, layout.elem, length(&side)));
+        (placement.offset > 0 || matches!(placement.kind, MemoryKind::Fenced(_))).then(|| sides.map(guard))
     }
 
     pub fn check_all_guard_bytes(&mut self) -> StepResult {
@@ -30,33 +32,34 @@ impl DeviceMemory<'_> {
     }
 
     pub(super) fn check_guard_bytes(&mut self, buffer: BufferId) -> StepResult {
-        let Some([front, mut rear]) = self.guard_ranges(buffer) else { return Ok(()) };
+        let Some([front, (mut end, mut rear)]) = self.guards(buffer) else { return Ok(()) };
         let DeviceBuffer { allocation, placement, last_launch, is_word_addressed } = self.buffer(buffer);
         // WGSL has no access narrower than a word, so the bytes that fill up the last one are the kernel's.
         if is_word_addressed {
-            rear.start = rear.start.next_multiple_of(4);
+            rear.drain(..(end.next_multiple_of(4) - end) as usize);
+            end = end.next_multiple_of(4);
         }
         let mut read = |range: Range<u64>| {
             let mut bytes = vec![0; (range.end - range.start) as usize];
             let region = Region { allocation, offset: range.start, bytes: bytes.len() as u64 };
             self.call(|device| device.read(region, &mut bytes)).map(|()| bytes)
         };
-        let (before, after) = if rear.end <= ONE_TRANSFER {
-            let mut whole = read(0..rear.end)?;
-            let after = whole.split_off(rear.start as usize);
+        let (before, after) = if placement.bytes <= ONE_TRANSFER {
+            let mut whole = read(0..placement.bytes)?;
+            let after = whole.split_off(end as usize);
             (whole, after)
         } else {
-            (read(front.clone())?, read(rear.clone())?)
+            (read(0..placement.offset)?, read(end..placement.bytes)?)
         };
         let layout = &self.layouts[buffer];
-        for (range, found, side) in [(rear, after, "after the end"), (front, before, "before the start")] {
-            let laid = self.patterns.guard_bytes(buffer, &range);
+        for ((start, laid), found, side) in [((end, rear), after, "after the end"), (front, before, "before the start")]
+        {
             if found[..laid.len()] == laid {
                 continue;
             }
-            let mut changed = (0..laid.len()).filter(|&at| laid[at] != found[at]).map(|at| {
-                (range.start as i64 + at as i64 - placement.offset as i64).div_euclid(layout.elem.size() as i64)
-            });
+            let mut changed = (0..laid.len())
+                .filter(|&at| laid[at] != found[at])
+                .map(|at| (start as i64 + at as i64 - placement.offset as i64).div_euclid(layout.elem.size() as i64));
             let first = changed.next().expect("the two differ");
             let reach = match changed.next_back().filter(|&last| last != first) {
                 None => format!("element {first}"),

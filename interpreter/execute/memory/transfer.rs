@@ -22,8 +22,7 @@ impl DeviceMemory<'_> {
     pub(super) fn fill_new_buffer(&mut self, whole: &Part, contents: Option<&Upload>) -> StepResult {
         let DeviceBuffer { allocation, placement, .. } = self.buffer(whole.buffer);
         let at = |offset: u64, bytes: &[u8]| Region { allocation, offset, bytes: bytes.len() as u64 };
-        if let Some(ranges) = self.guard_ranges(whole.buffer) {
-            let [front, rear] = ranges.map(|range| (range.start, self.patterns.guard_bytes(whole.buffer, &range)));
+        if let Some([front, rear]) = self.guards(whole.buffer) {
             if placement.bytes <= ONE_TRANSFER {
                 // If this one write is lost, the guard bytes show it.
                 let layout = &self.layouts[whole.buffer];

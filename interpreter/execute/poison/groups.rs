@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::map::Growth;
+use gpuspec_backends::Elem;
+
+use super::map::{Candidate, Growth};
 use crate::expr::BufferId;
 
 /// Copies add candidates, and each must be searched for in all that is read. A group whose copies pass either of these
@@ -45,8 +47,13 @@ impl CopyGroups {
         self.costs[root].most_candidates > MOST_CANDIDATES || self.costs[root].work > MOST_WORK
     }
 
-    /// For each buffer, its group if that needs uniform poison.
-    pub fn uniform(&mut self) -> Arc<[Option<BufferId>]> {
-        (0..self.parents.len()).map(|buffer| Some(self.root(buffer)).filter(|&root| self.is_too_costly(root))).collect()
+    /// For each buffer, its group's one candidate if that needs uniform poison.
+    pub fn uniform(&mut self, elems: &[Elem]) -> Arc<[Option<Candidate>]> {
+        let roots: Vec<BufferId> = (0..elems.len()).map(|buffer| self.root(buffer)).collect();
+        let mut grains = vec![usize::MAX; elems.len()];
+        roots.iter().zip(elems).for_each(|(&root, elem)| grains[root] = elem.size().min(grains[root]));
+        let candidate =
+            |root| self.is_too_costly(root).then(|| Candidate { buffer: root, shift: 0, grain: grains[root] });
+        roots.into_iter().map(candidate).collect()
     }
 }

@@ -10,6 +10,8 @@ use crate::expr::BufferId;
 pub(super) struct Candidate {
     pub buffer: BufferId,
     pub shift: i64,
+    /// The size of the narrowest element that it has lain in. Each piece of that size may have been written on its own.
+    pub grain: usize,
 }
 
 /// Runs of bytes that do not overlap, by their first offset. Each has its end and its candidates.

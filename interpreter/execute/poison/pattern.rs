@@ -1,14 +1,16 @@
 //! The bytes of poison, and the guard bytes.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use gpuspec_backends::Elem;
 
+use super::map::Candidate;
 use crate::expr::{self, BufferId, simd};
 
 /// A pattern repeats after this many bytes, so that a device can fill a large buffer by copying.
 pub(crate) const PERIOD: u64 = 4 << 20;
+/// Guard bytes repeat after this many elements. It is prime, so that no usual stride meets only one of them.
+const GUARD_PERIOD: u64 = 127;
 
 /// The patterns of one pass.
 #[derive(Clone)]
@@ -17,16 +19,16 @@ pub(crate) struct Patterns {
     guard_key: u64,
     /// Every byte of poison differs from the one that the pass before had in its place.
     uses_inverse_pattern: bool,
-    /// For each buffer whose poison is uniform, the group of buffers that share it. Uniform poison is one byte,
+    /// For each buffer whose poison is uniform, the one candidate of the buffers that share it. Uniform poison is one byte,
     /// repeated, so it can be recognised wherever it has been copied to.
-    pub(super) uniform_groups: Arc<[Option<BufferId>]>,
+    pub(super) uniform_groups: Arc<[Option<Candidate>]>,
 }
 
 impl Patterns {
     pub(super) fn new(key: u64, uses_inverse_pattern: bool, buffers: usize) -> Patterns {
         Patterns {
             poison_key: expr::derive(key, "poison"),
-            guard_key: expr::derive(key, if uses_inverse_pattern { "second guard" } else { "guard" }),
+            guard_key: expr::derive(key, "guard"),
             uses_inverse_pattern,
             uniform_groups: vec![None; buffers].into(),
         }
@@ -35,7 +37,7 @@ impl Patterns {
     /// A float's poison is large and finite: it shows in any sum that it gets into, and it is never the NaN that a check expects.
     pub fn poison(&self, buffer: BufferId, elem: Elem) -> Pattern {
         let group = self.uniform_groups[buffer];
-        let key = expr::mix(self.poison_key, group.unwrap_or(buffer) as u64);
+        let key = expr::mix(self.poison_key, group.map_or(buffer, |group| group.buffer) as u64);
         let flip = if self.uses_inverse_pattern { u64::MAX } else { 0 };
         // A 1 in each byte that holds the top of a float's exponent.
         let tops: u64 = match elem.size() {
@@ -50,11 +52,36 @@ impl Patterns {
         Pattern { key, flip, keep, set }
     }
 
-    /// Each byte lies in 0x90..0xd0, away from the zeros, ones and small numbers that stray writes mostly hold.
-    pub fn guard_bytes(&self, buffer: BufferId, range: &Range<u64>) -> Vec<u8> {
-        let key = expr::mix(self.guard_key, buffer as u64);
-        let length = (range.end - range.start) as usize;
-        simd::count(range.start, length, |offset| 0x90 + (expr::mix(key, offset) & 0x3f) as u8)
+    /// The guard bytes on one side of a buffer, from the start of an element on.
+    ///
+    /// Each element is near the greatest value of its type, so a kernel that reads one shows that in a sum or a maximum.
+    /// Adding to so large a float changes nothing, so beside the inverse pattern they are small and negative instead.
+    pub fn guard_bytes(&self, buffer: BufferId, elem: Elem, length: usize) -> Vec<u8> {
+        let size = elem.size();
+        let greatest = match elem.float_format() {
+            Some(format) => format.encode(format.max()),
+            None => u64::MAX >> (64 - 8 * size + usize::from(elem.is_signed_integer())),
+        };
+        let greatest = (greatest >> (8 * size - 8)) as u8;
+        let mut period = Vec::with_capacity(GUARD_PERIOD as usize * size);
+        for element in 0..GUARD_PERIOD {
+            let random = expr::mix(self.guard_key, element);
+            // Counting on from the buffer's number makes a copy from one buffer's guard to another's change it.
+            let turn = (random as u8).wrapping_add(buffer as u8);
+            // The low bytes keep away from the zeros, ones and small numbers that stray writes mostly hold.
+            period
+                .extend(expr::mix(random, buffer as u64).to_le_bytes()[1..size].iter().map(|byte| 0x90 + byte % 0x40));
+            period.push(match size {
+                _ if self.uses_inverse_pattern => 0x90 + turn % 0x20,
+                // A float of 4 or 6 bits has few values, so the bits above it vary instead.
+                1 if greatest < 0x40 => 0x80 | turn << (greatest.ilog2() + 2) | greatest,
+                1 => greatest - 1 - turn % if elem.is_float() { 8 } else { 16 },
+                _ => greatest - 1,
+            });
+        }
+        let mut bytes = period.repeat(length.div_ceil(period.len()));
+        bytes.truncate(length);
+        bytes
     }
 }
 

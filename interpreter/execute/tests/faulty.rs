@@ -123,7 +123,8 @@ impl Device for Faulty {
 
 /// The outcome in words: `passed`, or a kind or `skipped` and then the message.
 pub(super) fn run(sample: &Sample, faults: &[Fault]) -> String {
-    let job = Job { plan: sample.prepared("cpu").plan, kernels: Vec::new(), timeout: Duration::MAX };
+    let job =
+        Job { plan: sample.prepared("cpu").plan, kernels: Vec::new(), shared_poison: None, timeout: Duration::MAX };
     let device = Box::new(Faulty { cpu: CpuDevice::new(), faults: faults.to_vec() });
     let mut worker = WorkerState::new(Timed::new(device, Clock::default()));
     match passes::run(&job, &mut worker, &|_| ()) {

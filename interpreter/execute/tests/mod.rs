@@ -1,3 +1,4 @@
 mod faults;
 mod faulty;
 mod files;
+mod on_device;

@@ -80,6 +80,7 @@ fn detail(result: &TrialResult) -> Value {
         "repeat": result.repeat.as_ref().filter(|_| result.status != Status::Passed && result.status.ran()),
         "benches": benches,
         "cached": result.cached_kernels.join(", "),
+        "unchecked": result.unchecked,
         "runtime": result.runtime,
         "hostOnly": result.host_only,
     });

@@ -35,6 +35,7 @@ function showDetail(row, column) {
     cell.help && titled("Help", el("p", {}, cell.help)),
     cell.benches?.map((bench) => titled(`Benchmark at line ${bench.line}`, el("p", {}, bench.text))),
     cell.cached && titled("Kernels from the cache, which did not test the compiler", el("p", {}, cell.cached)),
+    cell.unchecked && titled("Not checked", el("div", {}, cell.unchecked.map((reason) => el("p", {}, reason)))),
     cell.output && titled("The device printed", el("pre", { class: "output" }, cell.output)),
     cell.repeat && titled("Repeat", el("pre", { class: "repeat" }, cell.repeat)));
 }

@@ -16,7 +16,11 @@ pub(crate) fn failure(result: &TrialResult, device: &DeviceRecord, color: bool) 
     let title = format!("{word} {name}  ({}{})", escape_controls(&device.title()), runtime(result));
     let mut lines = vec![title, details(result, color)];
     if !result.output.trim().is_empty() {
-        let speaker = if result.kind == Some(Kind::Compile) { "compiler" } else { "device" };
+        let speaker = match result.kind {
+            Some(Kind::Compile) => "compiler",
+            Some(Kind::Race) => "sanitizer",
+            _ => "device",
+        };
         lines.push(format!("  the {speaker} printed:"));
         let output = escape_controls_in_lines(result.output.trim_end());
         lines.extend(output.lines().take(MOST_PRINTED_LINES).map(|line| format!("    | {line}")));

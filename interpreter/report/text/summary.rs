@@ -12,8 +12,11 @@ const LISTED: usize = 30;
 
 pub(crate) fn summary(report: &Report, color: bool) -> String {
     let mut page = Page { lines: Vec::new(), color };
-    page.reasons("skipped", report, Status::Skipped);
-    page.reasons("not run", report, Status::NotRun);
+    for (heading, status) in [("skipped", Status::Skipped), ("not run", Status::NotRun)] {
+        let results = report.results.iter().filter(|result| result.status == status);
+        page.reasons(heading, results.map(|result| &result.message));
+    }
+    page.reasons("not checked", report.results.iter().flat_map(|result| &result.unchecked));
     let benches = report.results.iter().flat_map(|result| {
         result.benches.iter().map(|bench| format!("{}  ({})  {}", result.name, result.device, units::bench(bench)))
     });
@@ -78,10 +81,10 @@ impl Page {
         }
     }
 
-    fn reasons(&mut self, heading: &str, report: &Report, status: Status) {
+    fn reasons<'a>(&mut self, heading: &str, reasons: impl Iterator<Item = &'a String>) {
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-        for result in report.results.iter().filter(|result| result.status == status) {
-            *counts.entry(result.message.lines().next().unwrap_or("no reason was recorded")).or_default() += 1;
+        for reason in reasons {
+            *counts.entry(reason.lines().next().unwrap_or("no reason was recorded")).or_default() += 1;
         }
         let mut counts: Vec<_> = counts.into_iter().collect();
         counts.sort_by_key(|(_, count)| Reverse(*count));

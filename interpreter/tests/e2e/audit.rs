@@ -7,6 +7,7 @@ pub fn tests() -> Vec<Test> {
         steps_that_are_written_over_are_flagged: [],
         a_tolerance_that_accepts_zeros_is_flagged: [],
         a_condition_that_accepts_damage_is_flagged: [],
+        weak_spots_are_found_wherever_they_are: [],
         unobserved_is_honoured: [],
         sound_checks_are_clean: [],
         a_failing_check_is_not_audited: [],
@@ -52,6 +53,24 @@ fn a_condition_that_accepts_damage_is_flagged() {
     audit(spec).exits(1).prints("element 4 of `x` far off").prints(" 1 unnoticed");
 }
 
+fn weak_spots_are_found_wherever_they_are() {
+    for (steps, words) in [
+        (r#"compute y i; assert "got(y)[5] != 12345""#, "element 5 of `y` far off"),
+        (r#"compute y i; assert "min(k in 10..20, got(y)[k]) == 10""#, "element 15 of `y` far off (too high)"),
+        (r#"compute y 1; assert "got(y)[0] == 1 && got(y)[7] > 0""#, "element 7 of `y` far off (too high)"),
+        (r#"repeat 900 as=k { compute y 1; expect y 1 abs="k == 700 ? 9 : 0"; }"#, "in round 701"),
+        (r#"compute y 1; expect y 1 abs="i == 0 ? 9 : 0""#, "element 0 of `y` far off"),
+        (r#"compute y 1; expect y 1 abs="i == 99 ? 9 : 0" sample=9"#, "element 99 of `y` far off"),
+        (r#"compute y 1e30; expect y that="got(y) > 0""#, "(too high)"),
+        (r#"compute y -1; expect y that="got(y) < 0""#, "(too low)"),
+    ] {
+        audit(&format!("check c {{ buffer y f32 100; {steps}; }}")).exits(1).prints("WEAK a::c").prints(words);
+    }
+    let marked = r#"check c { buffer y u32 9; compute y i; assert "got(y)[5] > 0" unobserved="any will do"; }"#;
+    audit(marked).exits(0);
+    audit(&marked.replace(r#" unobserved="any will do""#, "")).exits(1).prints("(too high)");
+}
+
 fn unobserved_is_honoured() {
     let marked = |step: &str, spec: &str| spec.replace(step, &format!("{step} unobserved=\"on purpose\""));
     audit(&marked("memset x 0", OVERWRITTEN)).exits(1).prints("4 faults planted, 1 unnoticed");
@@ -69,8 +88,12 @@ fn sound_checks_are_clean() {
         check "sample" { buffer x i32 900; compute x "i + 1"; expect x "i + 1" sample=9; }
         check "on the device" { buffer x i32 9000; compute x "i + 1"; expect x "i + 1" on=device; }
         check "rounds" { buffer x i32 9; repeat 3 { poison x; compute x i; expect x i; }; }
+        check "both sides" { buffer x f32 9; compute x 5; expect x that="got(x) > 4"; expect x that="got(x) < 6"; }
+        check "a part's total" { buffer x u8 9; compute x i; assert "sum(k in 2..5, got(x)[k]) == 9"; }
+        check "implied" { buffer x i32 9; compute x i; expect x i; assert "got(x)[5] > 0"; }
+        check "at the ends of a type" { buffer x f16 2; write x { values 65504 -65504; }; expect x x rel=0.1; }
     "#;
-    audit(spec).exits(0).prints("8 checks audited").prints(" 0 unnoticed");
+    audit(spec).exits(0).prints("12 checks audited").prints(" 0 unnoticed");
 }
 
 fn a_failing_check_is_not_audited() {

@@ -11,6 +11,7 @@ mod formulas;
 mod harness;
 mod hip;
 mod language;
+mod luck;
 mod released;
 mod reports;
 mod runtimes;
@@ -32,6 +33,7 @@ fn main() -> std::process::ExitCode {
         docs::tests(),
         examples::tests(),
         hip::tests(),
+        luck::tests(),
         cuda::tests(),
         runtimes::tests(),
         streams::tests(),
