@@ -2,6 +2,7 @@
 
 use super::model::{Action, Argument, Part};
 use super::prepared::Prepared;
+use crate::spec::Span;
 
 /// One line for each step, with its names and sizes worked out.
 #[deny(clippy::wildcard_enum_match_arm)]
@@ -31,6 +32,9 @@ pub(crate) fn describe_steps(prepared: &Prepared) -> impl Iterator<Item = String
                 arguments.collect::<String>()
             )
         }
+        Action::Expect(expectation) if expectation.on_device.is_some() => {
+            format!("{}  // the device compares", as_written(place))
+        }
         Action::Poison(_)
         | Action::Compute { .. }
         | Action::Builtin { .. }
@@ -38,6 +42,10 @@ pub(crate) fn describe_steps(prepared: &Prepared) -> impl Iterator<Item = String
         | Action::Sync(_)
         | Action::Expect(_)
         | Action::Assert(_)
-        | Action::Bench { .. } => place.text().split_whitespace().collect::<Vec<_>>().join(" "),
+        | Action::Bench { .. } => as_written(place),
     })
+}
+
+fn as_written(place: &Span) -> String {
+    place.text().split_whitespace().collect::<Vec<_>>().join(" ")
 }

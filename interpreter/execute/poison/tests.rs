@@ -29,22 +29,22 @@ fn plan(elems: &[Elem], has_data: &[bool], moves: &[Move]) -> Plan {
     Plan { key: 7, buffers, steps, ..Plan::default() }
 }
 
-/// A byte's value, and for poison the buffer and the offset at which it was laid.
-type Byte = (u8, Option<(usize, u64)>);
+/// A byte's value, and whether it is poison.
+type Byte = (u8, bool);
 
 /// What a device would hold after the plan, if it lost the steps that `is_lost` names.
 fn simulate(plan: &Plan, tracker: &mut PoisonTracker<'_>, is_lost: impl Fn(usize) -> bool) -> Vec<Vec<Byte>> {
     let patterns = tracker.patterns();
-    let mut memory = vec![vec![(0, None); BYTES as usize]; plan.buffers.len()];
+    let mut memory = vec![vec![(0, false); BYTES as usize]; plan.buffers.len()];
     for step in &plan.steps {
         tracker.record(&step.action);
         let (to, bytes): (&Part, Vec<Byte>) = match &step.action {
             Action::Allocate { whole: to, contents: None, .. } | Action::Poison(to) => {
                 let pattern = patterns.poison(to.buffer, plan.buffers[to.buffer].elem);
-                (to, to.bytes(&plan.buffers).map(|at| (pattern.bytes(at, 1)[0], Some((to.buffer, at)))).collect())
+                (to, to.bytes(&plan.buffers).map(|at| (pattern.bytes(at, 1)[0], true)).collect())
             }
             _ if is_lost(step.id) => continue,
-            Action::Memset { to, byte, .. } => (to, to.bytes(&plan.buffers).map(|_| (*byte, None)).collect()),
+            Action::Memset { to, byte, .. } => (to, to.bytes(&plan.buffers).map(|_| (*byte, false)).collect()),
             Action::Copy { from, to, .. } => {
                 (to, from.bytes(&plan.buffers).map(|at| memory[from.buffer][at as usize]).collect())
             }
@@ -109,7 +109,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn an_element_is_called_unwritten_if_and_only_if_it_is_poison(
+    fn an_element_is_called_unwritten_if_and_only_if_a_byte_is_poison(
         (elems, moves) in vec(select(&[Elem::U8, Elem::F16, Elem::U32, Elem::F32, Elem::F64][..]), 3)
             .prop_flat_map(|elems| (Just(elems.clone()), moves(elems))),
         has_data in vec(prop::bool::weighted(0.3), 3),
@@ -122,13 +122,8 @@ proptest! {
         for element in 0..elements {
             let (failure, memory) = verdict(&plan, is_lost, buffer, &Positions::List(vec![element]));
             let bytes = &memory[buffer][element as usize * size..][..size];
-            // One piece of one pattern must be found. An element with any written byte must not be.
-            let laid = |index: usize| bytes[index].1.map(|(buffer, at)| (buffer, at.wrapping_sub(index as u64)));
-            if (0..size).all(|index| laid(index).is_some() && laid(index) == laid(0)) {
-                prop_assert!(failure.is_some(), "element {element} is poison: {bytes:?}");
-            } else if bytes.iter().any(|(_, laid)| laid.is_none()) {
-                prop_assert!(failure.is_none(), "element {element} is written: {bytes:?}");
-            }
+            let has_poison = bytes.iter().any(|(_, is_poison)| *is_poison);
+            prop_assert_eq!(failure.is_some(), has_poison, "element {}: {:?}", element, bytes);
             unwritten.extend(failure.map(|_| element));
         }
         let expected = match unwritten[..] {
