@@ -65,7 +65,8 @@ impl Comparator {
     }
 
     /// Whether the expected value's rounding is right too. A value that the type cannot hold becomes NaN, infinity or the
-    /// largest number, none of which is near it. Only a relative tolerance takes an overflow to infinity for a rounding.
+    /// largest number, none of which is near it. An overflow to infinity counts as a rounding under a relative tolerance,
+    /// and under `abs=0`, which asks for the rounded value itself.
     #[inline]
     fn rounding_counts(&self, wanted: Wanted, bounds: Bounds) -> bool {
         let is_relative = bounds.rel.or(bounds.ulp).is_some();
@@ -73,7 +74,7 @@ impl Comparator {
         let (exact, rounded) = (wanted.exact.to_f64(), format.decode(wanted.bits));
         match (exact.is_nan(), rounded.is_infinite()) {
             (true, _) => rounded.is_nan(),
-            (_, true) => is_relative || exact.is_infinite(),
+            (_, true) => is_relative || bounds.abs == Some(0.0) || exact.is_infinite(),
             _ => (rounded - exact).abs() <= format.ulp(rounded) / 2.0,
         }
     }

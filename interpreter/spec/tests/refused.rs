@@ -5,7 +5,15 @@ use super::support::{parse, samples, snapshot};
 use crate::spec::{self, Location, Problem, SourceFile, Span, render};
 
 /// These are well formed: only the planner can find their faults.
-const PLANNED: [&str; 5] = ["caret", "checks-nothing", "integer-division", "never-reads", "too-many-trials"];
+const PLANNED: [&str; 7] = [
+    "caret",
+    "checks-nothing",
+    "empty-range",
+    "integer-division",
+    "never-reads",
+    "reference-of-a-source-kernel",
+    "too-many-trials",
+];
 
 #[test]
 fn samples_are_refused_with_their_hints() {

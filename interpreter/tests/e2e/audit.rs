@@ -39,13 +39,13 @@ const SOFTMAX: &str = r#"check softmax {
 
 fn steps_that_are_written_over_are_flagged() {
     let outcome = audit(OVERWRITTEN);
-    outcome.exits(1).prints("5 faults planted, 2 unnoticed");
+    outcome.exits(1).prints("10 faults planted, 2 unnoticed");
     outcome.prints("this memset left out").prints("a.kdl:3:5").prints("this upload left out").prints("a.kdl:4:5");
 }
 
 fn a_tolerance_that_accepts_zeros_is_flagged() {
     audit(SOFTMAX).exits(1).prints("still passes with `y` all zeros").prints(" 1 unnoticed");
-    audit(&SOFTMAX.replace("abs=1e-3", "rel=1e-5")).exits(0).prints("4 faults planted, 0 unnoticed");
+    audit(&SOFTMAX.replace("abs=1e-3", "rel=1e-5")).exits(0).prints("9 faults planted, 0 unnoticed");
 }
 
 fn a_condition_that_accepts_damage_is_flagged() {
@@ -73,7 +73,7 @@ fn weak_spots_are_found_wherever_they_are() {
 
 fn unobserved_is_honoured() {
     let marked = |step: &str, spec: &str| spec.replace(step, &format!("{step} unobserved=\"on purpose\""));
-    audit(&marked("memset x 0", OVERWRITTEN)).exits(1).prints("4 faults planted, 1 unnoticed");
+    audit(&marked("memset x 0", OVERWRITTEN)).exits(1).prints("9 faults planted, 1 unnoticed");
     audit(&marked("100\"", &marked("memset x 0", OVERWRITTEN))).exits(0);
     audit(&marked("abs=1e-3", SOFTMAX)).exits(0);
 }

@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         the_repeat_line_repeats: [],
         a_new_spec_passes_and_overwrites_nothing: [Lavapipe],
         the_lists_list: [],
+        the_steps_say_what_the_device_compares: [],
         a_bench_is_timed_only_when_asked_and_its_steps_count_once: [],
         a_rate_below_its_floor_is_slow: [],
         a_bench_waits_until_it_has_the_device_alone: [],
@@ -138,6 +139,17 @@ fn a_new_spec_passes_and_overwrites_nothing() {
     project.write("checks/v1.2.kdl", "mine");
     project.gpuspec(["new", "checks/v1.2.kdl"]).run().exits(2).prints("is there already");
     assert_eq!(fs::read_to_string(project.path("checks/v1.2.kdl")).unwrap(), "mine");
+}
+
+fn the_steps_say_what_the_device_compares() {
+    let spec = r#"check c {
+        buffer x u32 8; compute x i; expect x "u32(i)" on=device
+        buffer y f32 8; compute y "sin(f32(i))"; expect y "sin(f64(i))" on=device
+    }"#;
+    let outcome = Project::new().file("a.kdl", spec).gpuspec(["check", "a.kdl", "--target", "sm_90", "--steps"]).run();
+    outcome.exits(0).prints(r#"expect y "sin(f64(i))" on=device"#);
+    let marked: Vec<&str> = outcome.stdout.lines().filter(|line| line.ends_with("// the device compares")).collect();
+    assert!(matches!(marked[..], [line] if line.contains("expect x")), "{outcome}");
 }
 
 fn the_lists_list() {
