@@ -100,6 +100,11 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    /// The device did the work with no complaint, and the host's judgement of it failed.
+    pub fn is_wrong_result(self) -> bool {
+        matches!(self, Kind::Mismatch | Kind::Unwritten | Kind::Assert)
+    }
+
     pub const ALL: [Kind; 13] = [
         Kind::Mismatch,
         Kind::Unwritten,

@@ -100,9 +100,7 @@ impl<'a> Pass<'a> {
             }
             match self.run_step(step) {
                 // A write that went astray is the cause, and a wrong value only its effect.
-                Err(Halt::Failed(failure))
-                    if matches!(failure.kind, Kind::Mismatch | Kind::Unwritten | Kind::Assert) =>
-                {
+                Err(Halt::Failed(failure)) if failure.kind.is_wrong_result() => {
                     return Err(self.overrun_or(Halt::Failed(failure)));
                 }
                 Err(skip @ Halt::Skipped(_)) => return Err(self.overrun_or(skip)),

@@ -161,10 +161,7 @@ impl DeviceRunner {
     /// Runs the check, and under `--sanitize` goes on to look for faults that its results do not show.
     fn attempt_in_full(&mut self, prepared: &Prepared) -> Result<Attempt, NotRun> {
         let attempt = self.attempt(prepared, prepared.plan.clone())?;
-        match attempt.outcome {
-            Outcome::Passed(_) if self.shared.sanitize && !prepared.host_only => self.sanitize(prepared, attempt),
-            _ => Ok(attempt),
-        }
+        if self.shared.sanitize && !prepared.host_only { self.sanitize(prepared, attempt) } else { Ok(attempt) }
     }
 
     /// Runs `plan`, which is the prepared one or a changed copy of it.

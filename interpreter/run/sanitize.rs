@@ -1,4 +1,4 @@
-//! `--sanitize`: runs a passing check again, in ways that show the faults which left its results right.
+//! `--sanitize`: runs a check again, in ways that show the faults which left its results right, or made them wrong.
 
 use std::time::Duration;
 
@@ -39,24 +39,61 @@ enum Look {
 }
 
 impl DeviceRunner {
-    /// `passed` is the check's ordinary run. Gives that back, or else the first run that has found something.
-    pub(super) fn sanitize(&mut self, prepared: &Prepared, mut passed: Attempt) -> Result<Attempt, NotRun> {
-        let plan = prepared.plan.for_another_run();
+    /// Gives back the check's `ordinary` run, or else the first run that has found something.
+    pub(super) fn sanitize(&mut self, prepared: &Prepared, ordinary: Attempt) -> Result<Attempt, NotRun> {
+        let is_expected = |kind| prepared.xfails.iter().any(|xfail| xfail.covers(kind));
+        let cached_kernels = ordinary.cached_kernels.clone();
+        let attempt = match &ordinary.outcome {
+            Outcome::Passed(_) => self.look_behind_pass(prepared, ordinary)?,
+            Outcome::Failed(failure) if failure.kind.is_wrong_result() && !is_expected(failure.kind) => {
+                // An `xfail` for the cause does not excuse wrong results, just as it does not without `--sanitize`.
+                self.look_for_cause(prepared, failure, |kind| !is_expected(kind))?.unwrap_or(ordinary)
+            }
+            Outcome::Failed(_) | Outcome::Skipped(_) => ordinary,
+        };
+        Ok(Attempt { cached_kernels, ..attempt })
+    }
+
+    fn look_behind_pass(&mut self, prepared: &Prepared, mut passed: Attempt) -> Result<Attempt, NotRun> {
         if prepared.plan.steps.last().is_some_and(|step| step.ends_the_check()) {
             passed.unchecked.push("a step that must fault or hang".to_owned());
         }
         for way in WAYS {
-            let look = match way {
-                Way::Fence(fence) => self.look_at_fence(prepared, &plan, fence)?,
-                Way::Tool(tool) => self.look_with(tool, prepared, &plan)?,
-            };
-            match look {
+            match self.look(way, prepared)? {
                 Look::Unchecked(why) if !passed.unchecked.contains(&why) => passed.unchecked.push(why),
                 Look::Clean | Look::Unchecked(_) => {}
-                Look::Found(found) => return Ok(Attempt { cached_kernels: passed.cached_kernels, ..*found }),
+                Look::Found(found) => return Ok(*found),
             }
         }
         Ok(passed)
+    }
+
+    /// A race spoils the results in some runs and not in others. It must be reported as a race in both.
+    fn look_for_cause(
+        &mut self,
+        prepared: &Prepared,
+        effect: &Failure,
+        counts: impl Fn(Kind) -> bool,
+    ) -> Result<Option<Attempt>, NotRun> {
+        for way in WAYS {
+            if let Look::Found(mut found) = self.look(way, prepared)?
+                && let Outcome::Failed(cause) = &mut found.outcome
+                && matches!(cause.kind, Kind::Race | Kind::Fault)
+                && counts(cause.kind)
+            {
+                cause.message += &format!("; and in the ordinary run, {}", effect.message);
+                return Ok(Some(*found));
+            }
+        }
+        Ok(None)
+    }
+
+    fn look(&mut self, way: Way, prepared: &Prepared) -> Result<Look, NotRun> {
+        let plan = Plan { runtime: Some(Runtime::Driver), ..prepared.plan.for_another_run() };
+        match way {
+            Way::Fence(fence) => self.look_at_fence(prepared, &plan, fence),
+            Way::Tool(tool) => self.look_with(tool, prepared, &plan),
+        }
     }
 
     fn look_at_fence(&mut self, prepared: &Prepared, plan: &Plan, fence: Fence) -> Result<Look, NotRun> {
@@ -64,7 +101,6 @@ impl DeviceRunner {
         if !device.supports.fences {
             return Ok(Look::Unchecked(format!("stray accesses: {} has no unmapped pages", device.id.backend)));
         }
-        let plan = Plan { runtime: Some(Runtime::Driver), ..plan.clone() };
         let is_in_line = |alignment| fence == Fence::Start || plan.buffers.iter().all(|it| it.bytes() % alignment == 0);
         // An alignment that moves no buffer would only repeat the run before it.
         let mut alignments = ALIGNMENTS.into_iter().filter(|&it| it == 1 || !is_in_line(it)).peekable();
@@ -130,9 +166,8 @@ impl DeviceRunner {
                 return unchecked(&why);
             }
         };
-        let plan = Plan { runtime: Some(Runtime::Driver), ..plan.clone() };
         let timeout = prepared.timeout.max(LEAST_TIME);
-        let job = Job { plan, kernels: kernels.compiled.clone(), shared_poison: None, timeout };
+        let job = Job { plan: plan.clone(), kernels: kernels.compiled.clone(), shared_poison: None, timeout };
         let mut attempt = self.run_job(prepared, job, Some(&mut watcher.worker))?;
         let report = match watcher.report() {
             Ok(report) => report,
@@ -152,12 +187,10 @@ impl DeviceRunner {
             (Outcome::Failed(failure), None) => {
                 failure.message = format!("under compute-sanitizer: {}", failure.message);
                 // The tool changes the timing, which sound kernels do not mind. It also takes time, memory and registers.
-                match failure.kind {
-                    Kind::Mismatch | Kind::Unwritten | Kind::Overrun | Kind::Assert | Kind::Fault => {
-                        Ok(Look::Found(Box::new(attempt)))
-                    }
-                    _ => unchecked(&failure.message),
+                if failure.kind.is_wrong_result() || matches!(failure.kind, Kind::Overrun | Kind::Fault) {
+                    return Ok(Look::Found(Box::new(attempt)));
                 }
+                unchecked(&failure.message)
             }
         }
     }

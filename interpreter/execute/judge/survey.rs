@@ -50,11 +50,7 @@ impl Judge<'_, '_> {
             _ => self.judge(action),
         };
         let is_noticed = match judged {
-            Err(Halt::Failed(it))
-                if matches!(it.kind, Kind::Mismatch | Kind::Unwritten | Kind::Assert | Kind::Spec) =>
-            {
-                true
-            }
+            Err(Halt::Failed(it)) if it.kind.is_wrong_result() || it.kind == Kind::Spec => true,
             judged => judged.map(|()| false)?,
         };
         self.memory.call(|device| device.write(region, &saved, None))?;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gpuspec_backends::{MemoryKind, Region};
 
-use super::buffers::{DeviceBuffer, DeviceMemory};
+use super::buffers::{DeviceBuffer, DeviceMemory, WorkerState};
 use crate::execute::protocol::StepResult;
 use crate::expr::BufferId;
 use crate::outcome::{Failure, Kind};
@@ -18,8 +18,10 @@ impl DeviceMemory<'_> {
         let (placement, layout) = (self.buffer(buffer).placement, &self.layouts[buffer]);
         let sides = [0..placement.offset, placement.offset + layout.bytes()..placement.bytes];
         let length = |side: &Range<u64>| (side.end - side.start) as usize;
-        let guard = |side: Range<u64>| (side.start, self.patterns.guard_bytes(buffer, layout.elem, length(&side)));
-        (placement.offset > 0 || matches!(placement.kind, MemoryKind::Fenced(_))).then(|| sides.map(guard))
+        (placement.offset > 0 || matches!(placement.kind, MemoryKind::Fenced(_))).then(|| {
+            let bytes = self.patterns.guard_bytes(buffer, layout.elem, length(&sides[0]).max(length(&sides[1])));
+            sides.map(|side| (side.start, bytes[..length(&side)].to_vec()))
+        })
     }
 
     pub fn check_all_guard_bytes(&mut self) -> StepResult {
@@ -40,9 +42,7 @@ impl DeviceMemory<'_> {
             end = end.next_multiple_of(4);
         }
         let mut read = |range: Range<u64>| {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            let region = Region { allocation, offset: range.start, bytes: bytes.len() as u64 };
-            self.call(|device| device.read(region, &mut bytes)).map(|()| bytes)
+            self.read_guard_bytes(Region { allocation, offset: range.start, bytes: range.end - range.start })
         };
         let (before, after) = if placement.bytes <= ONE_TRANSFER {
             let mut whole = read(0..placement.bytes)?;
@@ -74,5 +74,15 @@ impl DeviceMemory<'_> {
             return Err(Failure { step: Some(last_launch), help, ..Failure::new(Kind::Overrun, message) }.into());
         }
         Ok(())
+    }
+
+    fn read_guard_bytes(&mut self, region: Region) -> StepResult<Vec<u8>> {
+        if region.bytes > ONE_TRANSFER {
+            return self.download_region(region);
+        }
+        let WorkerState { device, staging } = &mut *self.worker;
+        let room = staging.small_room(device, region.bytes as usize)?;
+        device.call(|device| device.read(region, room))?;
+        Ok(room.to_vec())
     }
 }

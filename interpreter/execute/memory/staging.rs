@@ -5,6 +5,7 @@ use std::sync::mpsc;
 
 use gpuspec_backends::HostBuffer;
 
+use super::guard_bytes::ONE_TRANSFER;
 use crate::execute::clock::Timed;
 use crate::execute::protocol::StepResult;
 
@@ -17,6 +18,7 @@ const WORTH_PINNING: usize = 8 << 20;
 pub(super) struct Staging {
     pinned: Option<HostBuffer>,
     plain: Vec<u8>,
+    small: Option<HostBuffer>,
 }
 
 impl Staging {
@@ -32,6 +34,15 @@ impl Staging {
                 &mut self.plain[..bytes]
             }
         })
+    }
+
+    /// Pinned memory for reading guard bytes, of at most [`ONE_TRANSFER`] bytes. Most of a small check's traffic is that.
+    pub fn small_room(&mut self, device: &mut Timed, bytes: usize) -> StepResult<&mut [u8]> {
+        let small = match self.small.take() {
+            Some(small) => small,
+            None => device.call(|device| device.host_buffer(ONE_TRANSFER as usize))?,
+        };
+        Ok(&mut self.small.insert(small)[..bytes])
     }
 }
 

@@ -104,7 +104,10 @@ impl DeviceMemory<'_> {
     }
 
     pub fn download(&mut self, part: &Part) -> StepResult<Vec<u8>> {
-        let region = self.region(part);
+        self.download_region(self.region(part))
+    }
+
+    pub(super) fn download_region(&mut self, region: Region) -> StepResult<Vec<u8>> {
         batches::reserve(region.bytes)?;
         let mut bytes = vec![0; region.bytes as usize];
         self.call(|device| device.read(region, &mut bytes))?;

@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         a_driver_without_virtual_memory_is_named: [StandIn],
         what_a_backend_cannot_check_is_named: [Lavapipe],
         a_tools_finding_fails_its_trial_at_its_line: [StandIn, Nvrtc],
+        a_race_is_named_when_it_spoils_the_results_too: [StandIn, Nvrtc],
         a_tool_that_is_not_watching_is_named: [StandIn, Nvrtc],
         a_reference_needs_a_pointer_to_const: [StandIn],
     ]
@@ -23,11 +24,8 @@ fn run_luck(stand_in: &StandIn, options: &[&str]) -> Outcome {
 fn has_the_verdicts_of_its_names(outcome: &Outcome, is_sanitized: bool) {
     assert_eq!(outcome.results().len(), 40, "{outcome}");
     for name in outcome.results().iter().map(|result| result["name"].as_str().unwrap()) {
-        let verdict = name["luck::".len()..].split(':').next().unwrap();
-        match verdict
-            .strip_suffix(" under --sanitize")
-            .map_or(verdict, |kind| if is_sanitized { kind } else { "passed" })
-        {
+        let mut verdicts = name["luck::".len()..].split(':').next().unwrap().split(", ");
+        match if is_sanitized { verdicts.last() } else { verdicts.next() }.unwrap() {
             "passed" => outcome.passed(name),
             kind => outcome.failed(name, kind),
         };
@@ -54,7 +52,7 @@ fn sanitize_finds_the_rest() {
     let outcome = run_luck(&StandIn::new("gfx942"), &["--sanitize"]);
     has_the_verdicts_of_its_names(&outcome, true);
     for (by, side) in [(1, "past the end"), (-1, "before the start")] {
-        let name = format!("luck::fault under --sanitize: a read whose value is dropped[n=63,by={by}]");
+        let name = format!("luck::passed, fault: a read whose value is dropped[n=63,by={by}]");
         outcome.mentions(&name, "message", side).mentions(&name, "repeat", "--sanitize");
         assert!(outcome.result(&name)["place"]["text"].as_str().unwrap().contains("launch peek"), "{outcome}");
     }
@@ -96,25 +94,37 @@ check later { do both k=sound; }
 check known { xfail kind=race; do both k=racy; }
 "##;
 
+const RACE: &str = "========= Warning: Race reported between Read access at _Z4racyPi+0xc0 in kernel:4
+=========     and Write access at _Z4racyPi+0x40 in kernel:3 [8 hazards]";
+
 fn run_watched(tool: &str, report: &str, options: &[&str]) -> Outcome {
+    run_spec_watched(WATCHED, tool, report, options)
+}
+
+fn run_spec_watched(spec: &str, tool: &str, report: &str, options: &[&str]) -> Outcome {
     let stand_in = StandIn::new("gfx942").with_cuda().set("STAND_IN_REPORT_TOOL", tool).set("STAND_IN_REPORT", report);
-    Project::new().file("a.kdl", WATCHED).gpuspec(["run", ".", "--device", "cuda"]).args(options).with(&stand_in).run()
+    Project::new().file("a.kdl", spec).gpuspec(["run", ".", "--device", "cuda"]).args(options).with(&stand_in).run()
 }
 
 fn a_tools_finding_fails_its_trial_at_its_line() {
-    let race = "========= Warning: Race reported between Read access at _Z4racyPi+0xc0 in kernel:4
-=========     and Write access at _Z4racyPi+0x40 in kernel:3 [8 hazards]";
     let barrier = "========= Barrier error detected. Divergent thread(s) in warp.
 =========     at _Z4racyPi+0x80 in kernel:4";
-    for (tool, report, words) in [("racecheck", race, "a read and a write"), ("synccheck", barrier, "Divergent")] {
+    for (tool, report, words) in [("racecheck", RACE, "a read and a write"), ("synccheck", barrier, "Divergent")] {
         let outcome = run_watched(tool, report, &["--sanitize"]);
         outcome.exits(1).passed("a::before").failed("a::guilty", "race").passed("a::later");
         outcome.has("a::known", "status", "xfailed").mentions("a::guilty", "message", words);
         outcome.mentions("a::guilty", "message", "`racy`").prints("a.kdl:8:");
         assert!(!outcome.stdout.contains("not checked"), "{outcome}");
     }
-    run_watched("racecheck", race, &[]).all_passed(4);
-    run_watched("neither", race, &["--sanitize"]).passed("a::guilty").has("a::known", "status", "xpassed");
+    run_watched("racecheck", RACE, &[]).all_passed(4);
+    run_watched("neither", RACE, &["--sanitize"]).passed("a::guilty").has("a::known", "status", "xpassed");
+}
+
+fn a_race_is_named_when_it_spoils_the_results_too() {
+    let spec = WATCHED.replace("expect x 1", "expect x 2") + "check wrong { xfail kind=mismatch; do both k=racy; }";
+    let outcome = run_spec_watched(&spec, "racecheck", RACE, &["--sanitize"]);
+    outcome.failed("a::guilty", "race").mentions("a::guilty", "message", "1 of 1 element of `x` is wrong");
+    outcome.failed("a::later", "mismatch").failed("a::known", "mismatch").has("a::wrong", "status", "xfailed");
 }
 
 fn a_tool_that_is_not_watching_is_named() {
