@@ -150,7 +150,7 @@ fn compile(target: &str, plans: &[Box<Prepared>], compilers: &Compilers, finding
             match Attempt::at_compiler(prepared, index, &compilation) {
                 Some(Attempt { outcome: Outcome::Skipped(why), .. }) => drop(findings.uncompiled.insert(why)),
                 Some(Attempt { outcome: Outcome::Failed(failure), place, .. })
-                    if !prepared.xfails.iter().any(|xfail| xfail.covers(failure.kind)) =>
+                    if !prepared.has_xfail_for(failure.kind) =>
                 {
                     let problem = Problem {
                         span: place,

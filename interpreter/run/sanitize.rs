@@ -41,13 +41,11 @@ enum Look {
 impl DeviceRunner {
     /// Gives back the check's `ordinary` run, or else the first run that has found something.
     pub(super) fn sanitize(&mut self, prepared: &Prepared, ordinary: Attempt) -> Result<Attempt, NotRun> {
-        let is_expected = |kind| prepared.xfails.iter().any(|xfail| xfail.covers(kind));
         let cached_kernels = ordinary.cached_kernels.clone();
         let attempt = match &ordinary.outcome {
             Outcome::Passed(_) => self.look_behind_pass(prepared, ordinary)?,
-            Outcome::Failed(failure) if failure.kind.is_wrong_result() && !is_expected(failure.kind) => {
-                // An `xfail` for the cause does not excuse wrong results, just as it does not without `--sanitize`.
-                self.look_for_cause(prepared, failure, |kind| !is_expected(kind))?.unwrap_or(ordinary)
+            Outcome::Failed(failure) if failure.kind.is_wrong_result() && !prepared.has_xfail_for(failure.kind) => {
+                self.look_for_cause(prepared, failure)?.unwrap_or(ordinary)
             }
             Outcome::Failed(_) | Outcome::Skipped(_) => ordinary,
         };
@@ -69,17 +67,13 @@ impl DeviceRunner {
     }
 
     /// A race spoils the results in some runs and not in others. It must be reported as a race in both.
-    fn look_for_cause(
-        &mut self,
-        prepared: &Prepared,
-        effect: &Failure,
-        counts: impl Fn(Kind) -> bool,
-    ) -> Result<Option<Attempt>, NotRun> {
+    fn look_for_cause(&mut self, prepared: &Prepared, effect: &Failure) -> Result<Option<Attempt>, NotRun> {
         for way in WAYS {
             if let Look::Found(mut found) = self.look(way, prepared)?
                 && let Outcome::Failed(cause) = &mut found.outcome
                 && matches!(cause.kind, Kind::Race | Kind::Fault)
-                && counts(cause.kind)
+                // An `xfail` for the cause does not excuse wrong results, just as it does not without `--sanitize`.
+                && !prepared.has_xfail_for(cause.kind)
             {
                 cause.message += &format!("; and in the ordinary run, {}", effect.message);
                 return Ok(Some(*found));

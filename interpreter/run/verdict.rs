@@ -1,8 +1,8 @@
 //! From what happened to what it means: `fails=`, `xfail` and retries, as pure functions.
 
 use crate::outcome::{Failure, Kind, Outcome, Passed};
-use crate::plan::Xfail;
 use crate::plan::model::Plan;
+use crate::plan::{Prepared, Xfail};
 use crate::report::model::{PASSED_ON_TRY, Place, Status, TrialResult};
 use crate::spec::Span;
 
@@ -41,8 +41,14 @@ pub(super) fn against_fails(mut failure: Box<Failure>, plan: &Plan, output: &str
 
 impl Xfail {
     /// A crash or a hang may be a new fault, so only an `xfail` with that `kind=` covers it. None covers an error in the spec.
-    pub(crate) fn covers(&self, kind: Kind) -> bool {
+    fn covers(&self, kind: Kind) -> bool {
         kind != Kind::Spec && self.kind.map_or(!matches!(kind, Kind::Crash | Kind::Timeout), |covered| covered == kind)
+    }
+}
+
+impl Prepared {
+    pub(crate) fn has_xfail_for(&self, kind: Kind) -> bool {
+        self.xfails.iter().any(|xfail| xfail.covers(kind))
     }
 }
 

@@ -6,6 +6,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         an_ordinary_run_finds_most_on_every_seed: [StandIn],
         shared_memory_fails_because_of_its_poison: [StandIn],
+        a_write_at_the_far_end_of_a_long_guard_is_found: [StandIn],
         sanitize_finds_the_rest: [StandIn],
         a_driver_without_virtual_memory_is_named: [StandIn],
         what_a_backend_cannot_check_is_named: [Lavapipe],
@@ -46,6 +47,21 @@ fn shared_memory_fails_because_of_its_poison() {
         let without_poison = StandIn::new("gfx942").fault(Fault::Nothing, "hipModuleLaunchKernel").at_call(1);
         run_luck(&without_poison, &["--filter", &format!("never zeroed[bytes={bytes}]")]).all_passed(1);
     }
+}
+
+/// Guard bytes this long are read in another way than short ones.
+fn a_write_at_the_far_end_of_a_long_guard_is_found() {
+    let spec = r##"
+        kernel poke { cpp #"__global__ void poke(unsigned char* y, int at) { y[at] = 0; }"#; }
+        check c {
+            cases { inside at=0; before at=-131072; after at=131072; }
+            buffer y u8 1 guard=131072 fill=1
+            launch poke y (i32)at grid=1 block=1
+            expect y 0
+        }"##;
+    let project = Project::new().file("a.kdl", spec);
+    let outcome = project.gpuspec(["run", ".", "--device", "hip"]).with(&StandIn::new("gfx942")).run();
+    outcome.passed("a::c[inside]").failed("a::c[before]", "overrun").failed("a::c[after]", "overrun");
 }
 
 fn sanitize_finds_the_rest() {
