@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::thread;
 
+use gpuspec_backends::cube;
+
 use crate::front::console::complain;
 use crate::report::Exit;
 use crate::run::compilers;
@@ -14,7 +16,9 @@ pub fn program() -> ExitCode {
 }
 
 /// The `main` that `harness!` makes.
-pub fn harness(folder: &str, package: &str, assert: crate::harness::Assert) -> ExitCode {
+pub fn harness(folder: &str, package: &str, assert: crate::harness::Assert, kernels: Vec<cube::Kernel>) -> ExitCode {
+    // A worker is this same program, so it has them too.
+    cube::register(kernels);
     enter(|| crate::harness::main(folder, package, assert))
 }
 

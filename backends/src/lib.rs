@@ -24,10 +24,11 @@ mod undefined;
 
 pub use cpu::{CpuDevice, host_memory};
 pub use drivers::hip::cubecl_knows;
+pub use kernels::cube;
 pub use model::builtin::Builtin;
 pub use model::device::{
-    Allocation, Device, DeviceError, ErrorKind, Fence, Geometry, HostBuffer, MemoryKind, Region, Runtime, Stream,
-    Tensor,
+    Allocation, CubeCall, Device, DeviceError, ErrorKind, Fence, Geometry, HostBuffer, MemoryKind, Region, Runtime,
+    Stream, Tensor,
 };
 pub use model::elem::{Elem, Scalar};
 pub use model::float_format::FloatFormat;

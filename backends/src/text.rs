@@ -1,4 +1,15 @@
-//! Drivers' text, made fit for a report.
+//! Helpers for the text of drivers and of kernels.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// WGSL or PTX, with a space in place of each comment and nothing left in its strings.
+pub(crate) fn without_comments(code: &str) -> String {
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"//.*|/\*(?s:.*?)\*/|"[^"\n]*(")"#).expect("it is valid"));
+    COMMENT.replace_all(code, " $1").into_owned()
+}
 
 /// Joins the lines of a message.
 pub(crate) fn one_line(text: &str) -> String {

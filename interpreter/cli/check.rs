@@ -7,7 +7,7 @@ use clap::ArgAction;
 use gpuspec_backends::DeviceInfo;
 
 use super::specs::Specs;
-use crate::front::console::{Ended, Error, complain, diagnose, print};
+use crate::front::console::{Ended, Error, complain, diagnose, print, tell};
 use crate::outcome::{Kind, Outcome};
 use crate::plan::{self, Planned, Planner, Prepared, Settings};
 use crate::report::Exit;
@@ -28,6 +28,9 @@ pub(super) struct Args {
     /// Also put each source kernel through the vendor's compiler for each target
     #[arg(long, requires = "target")]
     compile: bool,
+    /// Show the compiler's whole log for each kernel that it refuses
+    #[arg(long, requires = "compile")]
+    log: bool,
     /// Also show the steps of each trial, with their types and sizes worked out
     #[arg(long, requires = "target")]
     steps: bool,
@@ -47,6 +50,8 @@ pub(super) struct Args {
 struct Findings {
     spec_errors: Vec<Problem>,
     compile_errors: Vec<Problem>,
+    /// What the compilers printed about those errors.
+    logs: Vec<String>,
     /// Why some kernels could not be put through a compiler.
     uncompiled: BTreeSet<String>,
 }
@@ -69,6 +74,15 @@ pub(super) fn run(args: Args) -> Ended {
         on_target(&args, name, device, &suite.chosen, &settings, &compilers, &mut findings)?;
     }
     diagnose(&[&findings.spec_errors[..], &findings.compile_errors].concat());
+    if args.log {
+        findings
+            .logs
+            .iter()
+            .flat_map(|log| log.lines())
+            .for_each(|line| tell(&escape_controls(&line.replace('\t', " "))));
+    } else if !findings.logs.is_empty() {
+        tell("`--log` shows the compiler's whole log");
+    }
     findings.uncompiled.iter().for_each(|why| complain(&format!("kernels were not compiled: {why}")));
     Ok(match findings {
         Findings { spec_errors, .. } if !spec_errors.is_empty() => Exit::Usage,
@@ -132,7 +146,7 @@ fn on_target(
 
 /// The types of its buffers, and whether it is expected to fail.
 fn outline(prepared: &Prepared) -> String {
-    let types: BTreeSet<_> = prepared.plan.buffers.iter().map(|layout| layout.elem).collect();
+    let types: BTreeSet<_> = prepared.plan.buffers.iter().filter(|it| !it.is_host).map(|layout| layout.elem).collect();
     let xfail =
         prepared.xfails.first().map(|xfail| format!("; expected to fail: {}", xfail.reason)).unwrap_or_default();
     types.into_iter().map(|elem| elem.name()).collect::<Vec<_>>().join(" ") + &xfail
@@ -149,9 +163,11 @@ fn compile(target: &str, plans: &[Box<Prepared>], compilers: &Compilers, finding
             );
             match Attempt::at_compiler(prepared, index, &compilation) {
                 Some(Attempt { outcome: Outcome::Skipped(why), .. }) => drop(findings.uncompiled.insert(why)),
-                Some(Attempt { outcome: Outcome::Failed(failure), place, .. })
+                Some(Attempt { outcome: Outcome::Failed(failure), place, output, .. })
                     if !prepared.has_xfail_for(failure.kind) =>
                 {
+                    let log = format!("the compiler's log of `{}` for {target}:\n{output}", kernel.name);
+                    findings.logs.extend(Some(log).filter(|log| !output.is_empty() && !findings.logs.contains(log)));
                     let problem = Problem {
                         span: place,
                         help: failure.help,

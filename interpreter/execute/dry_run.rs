@@ -27,7 +27,9 @@ pub(crate) fn dry_run(prepared: &Prepared) -> Result<(), Problem> {
 fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
     let mut uploaded = None;
     match action {
-        Action::Allocate { whole: to, contents: Some(data), .. } | Action::Write { to, data, .. } => {
+        Action::Allocate { whole: to, contents: Some(data), .. }
+        | Action::Write { to, data, .. }
+        | Action::Host { whole: to, data } => {
             uploaded = Some(try_data(ledger, to, data)?);
         }
         // Recording this copy could make the ledger work out its whole source.
@@ -51,6 +53,7 @@ fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
         | Action::Poison(_)
         | Action::Builtin { .. }
         | Action::Launch { .. }
+        | Action::Cube { .. }
         | Action::Stream
         | Action::Sync(_)
         | Action::Bench { .. } => {}
@@ -62,7 +65,7 @@ fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
 fn try_data(ledger: &Ledger, part: &Part, data: &Data) -> Result<Origin, EvalError> {
     let origin = ledger.origin(part, data, Vec::new());
     let Some(tree) = data.formula() else { return Ok(origin) };
-    try_tree(ledger, tree, Some(part), true)?;
+    try_tree(ledger, tree, Some(part), !ledger.layouts[part.buffer].is_host)?;
     Ok(if origin.cost > COSTLY || tree.reads_view(View::Reference) { unknown(ledger, part) } else { origin })
 }
 

@@ -1,7 +1,7 @@
 //! Gives each kind of step to the device. It never waits, unless the step is a `sync`.
 
 use gpuspec_backends::source::{self, Launch};
-use gpuspec_backends::{Stream, Tensor};
+use gpuspec_backends::{CubeCall, Stream, Tensor};
 
 use super::ledger::Upload;
 use super::memory::DeviceMemory;
@@ -39,6 +39,7 @@ impl<'a> Issuer<'a> {
             Action::Allocate { whole, placement, contents } => {
                 memory.allocate(whole, *placement, contents.as_ref().and(upload), step.id)
             }
+            Action::Host { .. } => Ok(()),
             Action::Free(buffer) => memory.free(*buffer),
             Action::Write { to, stream, .. } => memory.upload(to, upload.expect("a write has data"), on(stream)),
             Action::Memset { to, byte, stream } => {
@@ -61,14 +62,11 @@ impl<'a> Issuer<'a> {
             }
             Action::Launch { kernel, arguments, geometry, shared, stream, .. } => {
                 let Some(kernel) = &self.job.kernels[*kernel] else { return Ok(()) };
-                // The error that `fails=` asks for must be the kernel's own.
-                let needs_poison = (kernel.has_static_shared || *shared > 0) && step.fails.is_none();
-                if let Some(poison) =
-                    self.job.shared_poison.as_ref().filter(|_| needs_poison && self.poisons_shared_memory)
-                {
-                    memory.call(|device| shared_memory::launch(device, poison, self.job.plan.key, on(stream)))?;
+                if kernel.has_static_shared || *shared > 0 {
+                    self.poison_shared_memory(memory, step, on(stream))?;
                 }
                 let pass = |argument: &Argument| match argument {
+                    Argument::Null => source::Argument::Null,
                     Argument::Scalar(scalar) => source::Argument::Scalar(*scalar),
                     Argument::Buffer(part) => memory.lend_to_source_kernel(part, step.id),
                 };
@@ -77,10 +75,32 @@ impl<'a> Issuer<'a> {
                     Launch { kernel, arguments: &arguments, geometry: *geometry, shared: *shared, stream: on(stream) };
                 memory.call(|device| device.launch(&launch))
             }
+            Action::Cube { name, arguments, defines, geometry, stream } => {
+                self.poison_shared_memory(memory, step, on(stream))?;
+                let parts = || arguments.iter().filter_map(Argument::part);
+                parts().for_each(|part| drop(memory.lend_to_source_kernel(part, step.id)));
+                let scalar = |argument: &Argument| if let Argument::Scalar(it) = argument { Some(*it) } else { None };
+                let call = CubeCall {
+                    name: name.clone(),
+                    scalars: arguments.iter().map(scalar).collect(),
+                    tensors: parts().map(|part| memory.tensor(part)).collect(),
+                    defines: defines.clone(),
+                    geometry: *geometry,
+                };
+                memory.call(|device| device.launch_cube(&call, on(stream)))
+            }
             Action::Stream => memory.call(|device| device.create_stream()).map(|stream| self.streams.push(stream)),
             Action::Sync(stream) => memory.call(|device| device.sync(on(stream))),
             // The judge reads what the first two need, and the steps of a block are issued one by one.
             Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => Ok(()),
+        }
+    }
+
+    fn poison_shared_memory(&self, memory: &mut DeviceMemory<'_>, step: &Step, stream: Option<Stream>) -> StepResult {
+        // The error that `fails=` asks for must be the kernel's own.
+        match self.job.shared_poison.as_ref().filter(|_| self.poisons_shared_memory && step.fails.is_none()) {
+            Some(poison) => memory.call(|device| shared_memory::launch(device, poison, self.job.plan.key, stream)),
+            None => Ok(()),
         }
     }
 

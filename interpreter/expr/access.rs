@@ -1,7 +1,7 @@
 //! Buffers in an expression: their elements and their parts.
 
 use super::resolve::{Context, Resolved, Resolver, misfit};
-use super::tree::{Input, Layout, Term, Tree, View};
+use super::tree::{Input, Layout, NumberClass, Scan, Term, Tree, View};
 use super::value::Value;
 use crate::spec::Problem;
 use crate::syntax::Expr;
@@ -23,7 +23,11 @@ impl Resolver<'_> {
     }
 
     pub(super) fn index(&mut self, buffer: &Expr, indices: &[Expr], expr: &Expr) -> Resolved {
-        let input = self.buffer(buffer)?;
+        let (scan, input) = match self.resolve(buffer)? {
+            Value::Scan(scan, input) => (Some(scan), input),
+            Value::Buffer(input) => (None, input),
+            other => return Err(misfit(&self.span(buffer), "a buffer", &other).into()),
+        };
         let Layout { name, shape, .. } = &self.environment.layouts()[input.buffer];
         if indices.len() != 1 && indices.len() != shape.len() {
             return Err(Problem::at(
@@ -34,7 +38,21 @@ impl Resolver<'_> {
             .into());
         }
         let indices = indices.iter().map(|index| self.integer(index)).collect::<Resolved<_>>()?;
-        Ok(self.read(input, indices).into())
+        Ok(match scan {
+            Some(scan) => self.scanned(scan, input, indices),
+            None => self.read(input, indices),
+        }
+        .into())
+    }
+
+    pub(super) fn scanned(&self, scan: Scan, input: Input, indices: Vec<Tree>) -> Tree {
+        let elem = self.environment.layouts()[input.buffer].elem;
+        let class = match scan {
+            Scan::Cumsum => NumberClass::of(elem).max(NumberClass::Integer),
+            Scan::Sort => NumberClass::of(elem),
+            Scan::Argsort => NumberClass::Integer,
+        };
+        Tree::new(class, Term::Scan(scan, input, elem), indices)
     }
 
     pub(super) fn part(&mut self, buffer: &Expr, ends: [Option<&Expr>; 2], expr: &Expr) -> Resolved {

@@ -18,10 +18,13 @@ pub(super) fn evaluate_once(tree: &Tree) -> Result<Number, EvalError> {
 /// evaluated. Arithmetic on a conversion is also left unfolded, because a device formula needs the conversion's type.
 pub(super) fn fold(tree: Tree) -> Tree {
     let can_fold = match tree.class {
-        NumberClass::Bool => {
-            tree.nodes().all(|node| matches!(node.term, Term::Constant(_) | Term::Convert(..) | Term::Apply(_)))
+        NumberClass::Bool => tree
+            .nodes()
+            .all(|node| matches!(node.term, Term::Constant(_) | Term::Convert(..) | Term::Apply(_) | Term::Maths(..))),
+        _ => {
+            matches!(tree.term, Term::Apply(_) | Term::Maths(..))
+                && tree.operands.iter().all(|operand| operand.constant().is_some())
         }
-        _ => matches!(tree.term, Term::Apply(_)) && tree.operands.iter().all(|operand| operand.constant().is_some()),
     };
     match can_fold.then(|| evaluate_once(&tree)) {
         Some(Ok(number)) => Tree { class: tree.class, ..Tree::number(number) },

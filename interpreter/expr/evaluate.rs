@@ -1,12 +1,12 @@
 //! The host's evaluator: a tree's value at many positions at once.
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use gpuspec_backends::Elem;
 use gpuspec_backends::formula::Op;
 
-use super::column::{Column, LANES, Positions, in_lane, spread};
+use super::column::{Column, Positions, spread};
+use super::memo::Memo;
 use super::tree::{Conversion, Input, Layout, Number, NumberClass, Term, Tree, View};
 use super::{arithmetic, convert, random, simd};
 
@@ -36,20 +36,22 @@ pub(crate) trait Elements: Send + Sync {
 }
 
 pub(crate) struct Evaluator<'a> {
-    layouts: &'a [Layout],
+    pub(super) layouts: &'a [Layout],
     /// The shape of the buffer that the positions lie in.
-    shape: &'a [u64],
+    pub(super) shape: &'a [u64],
     inputs: &'a [(Input, &'a dyn Elements)],
     /// How many more terms its sums may have.
     fuel: Cell<u64>,
+    own_memo: Memo,
+    shared_memo: Option<&'a Memo>,
 }
 
 /// The lanes that are being computed. If `positions` has only one entry, all lanes share that position.
 #[derive(Clone)]
-struct Lanes {
-    count: usize,
-    positions: Positions,
-    counters: Vec<Column>,
+pub(super) struct Lanes {
+    pub count: usize,
+    pub positions: Positions,
+    pub counters: Vec<Column>,
 }
 
 impl Lanes {
@@ -57,7 +59,7 @@ impl Lanes {
         Lanes { count: positions.lanes(), positions: positions.clone(), counters: Vec::new() }
     }
 
-    fn pick(&self, lanes: &[usize]) -> Lanes {
+    pub fn pick(&self, lanes: &[usize]) -> Lanes {
         Lanes {
             count: lanes.len(),
             positions: Positions::List(simd::map(lanes, |lane| self.positions.get(lane))),
@@ -66,11 +68,20 @@ impl Lanes {
     }
 }
 
-type Evaluated<T = Column> = Result<T, EvalError>;
+pub(super) type Evaluated<T = Column> = Result<T, EvalError>;
 
 impl<'a> Evaluator<'a> {
     pub fn new(layouts: &'a [Layout], shape: &'a [u64], inputs: &'a [(Input, &'a dyn Elements)]) -> Evaluator<'a> {
-        Evaluator { layouts, shape, inputs, fuel: Cell::new(u64::MAX) }
+        Evaluator { layouts, shape, inputs, fuel: Cell::new(u64::MAX), own_memo: Memo::default(), shared_memo: None }
+    }
+
+    /// Shares what it works out with other evaluators of the same trees and inputs.
+    pub fn with_memo(self, memo: &'a Memo) -> Evaluator<'a> {
+        Evaluator { shared_memo: Some(memo), ..self }
+    }
+
+    pub(super) fn memo(&self) -> &Memo {
+        self.shared_memo.unwrap_or(&self.own_memo)
     }
 
     /// Gives up once its sums have had this many terms.
@@ -87,7 +98,7 @@ impl<'a> Evaluator<'a> {
         Ok(spread(self.stored(tree, elem, &Lanes::at(at))?, at.lanes()))
     }
 
-    fn evaluate(&self, tree: &Tree, lanes: &Lanes) -> Evaluated {
+    pub(super) fn evaluate(&self, tree: &Tree, lanes: &Lanes) -> Evaluated {
         let operands = &tree.operands[..];
         match tree.term {
             Term::Constant(number) => Ok(Column::single(number)),
@@ -111,7 +122,9 @@ impl<'a> Evaluator<'a> {
             Term::Select => {
                 Ok(of_class(tree.class, self.select(operands, lanes, |side, lanes| self.evaluate(side, lanes))?))
             }
-            Term::Reduce { op, keeps_nan } => Ok(of_class(tree.class, self.reduce(op, keeps_nan, operands, lanes)?)),
+            Term::Reduce(fold) => Ok(of_class(tree.class, self.range(fold, tree, lanes)?)),
+            Term::Scan(scan, input, _) => self.scan(scan, input, operands, lanes),
+            Term::Maths(function, elem) => Ok(function.apply(elem, &self.all(operands, lanes)?)),
             Term::Convert(Conversion::Bits, elem) => {
                 let bits = match &operands[0] {
                     operand if operand.class == NumberClass::Float && elem.is_float() => {
@@ -132,7 +145,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Evaluates every operand. It goes on after `OutOfReach`, so that an error in a later operand is still reported.
-    fn all(&self, operands: &[Tree], lanes: &Lanes) -> Evaluated<Vec<Column>> {
+    pub(super) fn all(&self, operands: &[Tree], lanes: &Lanes) -> Evaluated<Vec<Column>> {
         let mut columns = Vec::with_capacity(operands.len());
         for operand in operands {
             match self.evaluate(operand, lanes) {
@@ -197,7 +210,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn input(&self, wanted: Input) -> Evaluated<&dyn Elements> {
+    pub(super) fn input(&self, wanted: Input) -> Evaluated<&dyn Elements> {
         self.inputs
             .iter()
             .find(|(input, _)| *input == wanted)
@@ -205,7 +218,7 @@ impl<'a> Evaluator<'a> {
             .ok_or(EvalError::OutOfReach)
     }
 
-    fn locate(&self, input: Input, indices: &[Tree], lanes: &Lanes) -> Evaluated<Positions> {
+    pub(super) fn locate(&self, input: Input, indices: &[Tree], lanes: &Lanes) -> Evaluated<Positions> {
         let layout = &self.layouts[input.buffer];
         let out_of_range = |index: i128, length: u64, axis: Option<usize>| {
             let within = axis.map(|axis| format!(" on axis {axis}")).unwrap_or_default();
@@ -256,88 +269,11 @@ impl<'a> Evaluator<'a> {
         Ok(both.pick(&order))
     }
 
-    /// Evaluates a `sum`, `min` or `max` over a range. A short range that all lanes share is vectorised across the
-    /// lanes, and any other across the counter. Both ways fold the terms in the same order.
-    fn reduce(&self, op: Op, keeps_nan: bool, operands: &[Tree], lanes: &Lanes) -> Evaluated {
-        let bounds = self.all(&operands[..2], lanes)?;
-        let (from, to, body) = (bounds[0].wide(), bounds[1].wide(), &operands[2]);
-        if let ([from], [to]) = (&from[..], &to[..])
-            && (1..=8 * lanes.count as i128).contains(&to.saturating_sub(*from))
-        {
-            self.spend((to - from) * lanes.count as i128)?;
-            let mut inner = lanes.clone();
-            let mut term = |counter: i128| {
-                inner.counters.truncate(lanes.counters.len());
-                inner.counters.push(Column::from_wide(vec![counter]));
-                self.evaluate(body, &inner)
-            };
-            let first = term(*from)?;
-            return (from + 1..*to).try_fold(first, |total, counter| {
-                let term = term(counter)?;
-                if keeps_nan {
-                    return Ok(Column::Float(simd::zip(&total.floats(), &term.floats(), |a, b| extreme(op, a, b))));
-                }
-                arithmetic::apply(op, vec![total, term])
-            });
-        }
-        let totals = (0..lanes.count).map(|lane| {
-            let range = in_lane(&from, lane)..in_lane(&to, lane);
-            Ok((self.reduce_lane(op, keeps_nan, body, range, lanes.pick(&[lane]))?, 1))
-        });
-        Ok(Column::join(&totals.collect::<Evaluated<Vec<_>>>()?))
-    }
-
-    fn reduce_lane(&self, op: Op, keeps_nan: bool, body: &Tree, range: Range<i128>, mut lanes: Lanes) -> Evaluated {
-        let Range { start: from, end: to } = range;
-        self.spend(to.saturating_sub(from))?;
-        let mut total = (op == Op::Add).then_some(Number::Integer(0));
-        let fold = |total: Number, term: Number| {
-            if keeps_nan {
-                Ok(Number::Float(extreme(op, total.to_f64(), term.to_f64())))
-            } else {
-                fold(op, total, term)
-            }
-        };
-        for start in (from..to).step_by(LANES) {
-            lanes.count = (to - start).min(LANES as i128) as usize;
-            lanes.counters.push(Column::from_wide(simd::count(0, lanes.count, |offset| start + i128::from(offset))));
-            let terms = self.evaluate(body, &lanes)?;
-            lanes.counters.pop();
-            for lane in 0..lanes.count {
-                total = Some(total.map_or(Ok(terms.get(lane)), |total| fold(total, terms.get(lane)))?);
-            }
-        }
-        total.map(Column::single).ok_or_else(|| {
-            EvalError::wrong(
-                format!("{from}..{to} is empty, so it has no least or greatest value"),
-                "the upper bound is excluded",
-            )
-        })
-    }
-
-    fn spend(&self, terms: i128) -> Evaluated<()> {
+    pub(super) fn spend(&self, terms: i128) -> Evaluated<()> {
         let left = u64::try_from(terms.max(0)).ok().and_then(|terms| self.fuel.get().checked_sub(terms));
         self.fuel.set(left.unwrap_or(0));
         left.map(drop).ok_or(EvalError::OutOfReach)
     }
-}
-
-fn extreme(op: Op, a: f64, b: f64) -> f64 {
-    if a.is_nan() || (if op == Op::Min { a < b } else { a > b }) { a } else { b }
-}
-
-fn fold(op: Op, total: Number, term: Number) -> Evaluated<Number> {
-    Ok(match (op, total, term) {
-        (Op::Add, Number::Integer(a), Number::Integer(b)) => Number::Integer(
-            a.checked_add(b)
-                .ok_or_else(|| EvalError::wrong("this sum needs more than 128 bits", "wrap its terms, as `u64(…)`"))?,
-        ),
-        (Op::Min, Number::Integer(a), Number::Integer(b)) => Number::Integer(a.min(b)),
-        (_, Number::Integer(a), Number::Integer(b)) => Number::Integer(a.max(b)),
-        (Op::Add, a, b) => Number::Float(a.to_f64() + b.to_f64()),
-        (Op::Min, a, b) => Number::Float(a.to_f64().min(b.to_f64())),
-        (_, a, b) => Number::Float(a.to_f64().max(b.to_f64())),
-    })
 }
 
 fn of_class(class: NumberClass, column: Column) -> Column {
@@ -351,7 +287,7 @@ fn is_small_mask(tree: &Tree) -> bool {
 /// Whether C would compute it in 64 bits.
 fn is_64_bit(tree: &Tree) -> bool {
     match tree.term {
-        Term::Read(_, elem) | Term::Convert(_, elem) => elem.size() == 8,
+        Term::Read(_, elem) | Term::Scan(_, _, elem) | Term::Convert(_, elem) => elem.size() == 8,
         Term::Apply(Op::Clz | Op::Popcount) => false,
         Term::Apply(Op::Shl | Op::Shr) if tree.operands[0].constant().is_none() => is_64_bit(&tree.operands[0]),
         Term::Select => tree.operands[1..].iter().any(is_64_bit),

@@ -208,7 +208,7 @@ fn holds(elem: Elem, (least, greatest): Limits) -> bool {
 }
 
 fn is_constant(tree: &Tree) -> bool {
-    !tree.nodes().any(|node| matches!(node.term, Term::Position | Term::Axis(_) | Term::Read(..) | Term::Random(_)))
+    !tree.needs_elements() && !tree.nodes().any(|node| matches!(node.term, Term::Random(_)))
 }
 
 fn constants() -> Evaluator<'static> {

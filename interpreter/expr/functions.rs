@@ -4,8 +4,9 @@ use gpuspec_backends::Elem;
 use gpuspec_backends::formula::Op;
 
 use super::constants::{combine, fold};
+use super::maths::Maths;
 use super::resolve::{Context, Resolved, Resolver, misfit};
-use super::tree::{Conversion, Distribution, Draw, Input, Number, NumberClass, Term, Tree, View};
+use super::tree::{Conversion, Distribution, Draw, Input, Number, NumberClass, Scan, Term, Tree, View};
 use super::value::{Numeric, Value};
 use crate::spec::Problem;
 use crate::syntax::{Expr, ExprKind};
@@ -19,6 +20,8 @@ const LARGEST_COPIED_OPERAND: usize = 500;
 pub(crate) enum Function {
     /// With the number of its operands.
     Apply(Op, usize),
+    Maths(Maths),
+    Scan(Scan),
     Clamp,
     DivCeil,
     Convert(Conversion),
@@ -49,27 +52,33 @@ const FUNCTIONS: &[(&str, Function)] = {
         ("bits", Convert(Conversion::Bits)), ("from_bits", Convert(Conversion::FromBits)), ("sizeof", SizeOf),
         ("uniform", Random(Distribution::Uniform)), ("normal", Random(Distribution::Normal)), ("randint", Random(Distribution::Integer)),
         ("len", Len), ("got", Look(View::Got)), ("reference", Look(View::Reference)),
+        ("cumsum", Scan(self::Scan::Cumsum)), ("sort", Scan(self::Scan::Sort)), ("argsort", Scan(self::Scan::Argsort)),
         ("target", Target), ("targets", Targets),
     ]
 };
 
+fn functions() -> impl Iterator<Item = (&'static str, Function)> {
+    FUNCTIONS.iter().copied().chain(Maths::all().map(|function| (function.name(), Function::Maths(function))))
+}
+
 impl Function {
     pub(super) fn named(name: &str) -> Option<Function> {
-        FUNCTIONS.iter().find(|(known, _)| *known == name).map(|(_, function)| *function)
+        functions().find(|(known, _)| *known == name).map(|(_, function)| function)
     }
 
     pub fn name(self) -> &'static str {
-        FUNCTIONS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+        functions().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
     }
 
     fn parameters(self) -> &'static [&'static str] {
         match self {
             Function::Apply(_, count) => &["a", "b", "c"][..count],
+            Function::Maths(function) => &["a", "b"][..function.operands()],
             Function::Clamp => &["value", "low", "high"],
             Function::DivCeil => &["a", "b"],
             Function::Convert(_) => &["type", "value"],
             Function::SizeOf => &["type"],
-            Function::Len | Function::Look(_) => &["buffer"],
+            Function::Len | Function::Look(_) | Function::Scan(_) => &["buffer"],
             Function::Random(Distribution::Normal) => &["mean", "sd"],
             Function::Random(_) => &["low", "high"],
             Function::Target => &["'name'"],
@@ -92,7 +101,7 @@ pub(super) fn built_in(name: &str) -> Option<Value> {
 
 pub(crate) fn built_in_names() -> impl Iterator<Item = &'static str> {
     let constants = ["true", "false", "inf", "nan", "pi", "device"];
-    FUNCTIONS.iter().map(|(name, _)| *name).chain(Elem::ALL.map(Elem::name)).chain(constants)
+    functions().map(|(name, _)| name).chain(Elem::ALL.map(Elem::name)).chain(constants)
 }
 
 impl Resolver<'_> {
@@ -100,17 +109,13 @@ impl Resolver<'_> {
         if let ExprKind::Field(owner, method) = &callee.kind {
             return self.method(owner, method, arguments, expr);
         }
-        let function = match self.callee(callee)? {
+        let function = match self.callee(callee, expr)? {
             Value::Function(function) => function,
             Value::Type(elem) => {
                 self.count(callee, &["value"], arguments, expr)?;
                 return self.convert(Conversion::Cast, elem, &arguments[0]);
             }
-            Value::Kernel(name) if name == "sum" => {
-                return Err(Problem::at(&self.span(expr), "a sum needs a counter and a range")
-                    .help("write `sum(k in 0..len(x), x[k])`")
-                    .into());
-            }
+            Value::Defined(function) => return self.call_defined(function, callee, arguments, expr),
             other => {
                 return Err(misfit(&self.span(callee), "a function", &other)
                     .help("an element is `x[k]`, and a product needs its `*`")
@@ -120,6 +125,13 @@ impl Resolver<'_> {
         self.count(callee, function.parameters(), arguments, expr)?;
         match function {
             Function::Apply(op, _) => self.operate(op, arguments, expr),
+            Function::Maths(function) => self.maths(function, arguments),
+            Function::Scan(scan) => match self.resolve(&arguments[0])? {
+                Value::Buffer(input) => Ok(Value::Scan(scan, input)),
+                other => Err(misfit(&self.span(&arguments[0]), "a buffer", &other)
+                    .help("put the values in a `host` array, and name that here")
+                    .into()),
+            },
             Function::Clamp => {
                 let [value, low, high] =
                     [self.numeric(&arguments[0])?, self.numeric(&arguments[1])?, self.numeric(&arguments[2])?];
@@ -144,7 +156,14 @@ impl Resolver<'_> {
                     .help("in a formula, a name is the buffer as the device holds it")
                     .into())
             }
-            Function::Look(view) => Ok(Value::Buffer(Input { view, ..self.buffer(&arguments[0])? })),
+            Function::Look(view) => match self.buffer(&arguments[0])? {
+                input if self.environment.layouts()[input.buffer].is_host => {
+                    Err(Problem::at(&self.span(expr), "only the host has a `host` array")
+                        .help("write its name alone")
+                        .into())
+                }
+                input => Ok(Value::Buffer(Input { view, ..input })),
+            },
             Function::Target => {
                 let value = self.resolve(&arguments[0])?;
                 Ok(Value::Target(self.target(value, &arguments[0])?))
@@ -156,7 +175,18 @@ impl Resolver<'_> {
         }
     }
 
-    fn count(&self, callee: &Expr, parameters: &[&str], arguments: &[Expr], expr: &Expr) -> Resolved<()> {
+    fn maths(&mut self, function: Maths, arguments: &[Expr]) -> Resolved {
+        let operands = arguments.iter().map(|operand| Ok(self.numeric(operand)?.stored_as(Elem::F64)?));
+        let operands: Vec<Tree> = operands.collect::<Resolved<_>>()?;
+        let elem = match (operands[0].term, self.context) {
+            (Term::Read(_, elem) | Term::Convert(_, elem), _) if elem.is_float() => elem,
+            (_, Context::Host(layout)) if layout.elem.is_float() => layout.elem,
+            _ => Elem::F64,
+        };
+        Ok(fold(Tree::new(function.class(), Term::Maths(function, elem), operands)).into())
+    }
+
+    pub(super) fn count(&self, callee: &Expr, parameters: &[&str], arguments: &[Expr], expr: &Expr) -> Resolved<()> {
         if arguments.len() == parameters.len() {
             return Ok(());
         }

@@ -7,9 +7,10 @@ use gpuspec_backends::Elem;
 use gpuspec_backends::formula::Op;
 
 use super::constants::{combine, evaluate_once, fold};
+use super::defined::Frame;
 use super::evaluate::EvalError;
 use super::functions::Function;
-use super::tree::{Layout, Number, NumberClass, Term, Tree, needs_integers};
+use super::tree::{Fold, Layout, Number, NumberClass, Term, Tree, needs_integers};
 use super::value::{Numeric, Stop, Value};
 use crate::spec::{Entry, Literal, Problem, Span};
 use crate::syntax::{Expr, ExprKind, SyntaxError};
@@ -50,14 +51,15 @@ pub(crate) struct Resolver<'a> {
     pub(super) environment: &'a dyn Environment,
     pub(super) entry: &'a Entry,
     pub(super) context: Context<'a>,
-    counters: Vec<String>,
+    pub(super) counters: Vec<String>,
+    pub(super) frame: Frame,
     /// Empty, where the entry's text starts; or the whole entry, where escapes hide that. Finding it takes a search.
     start: OnceCell<Span>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(environment: &'a dyn Environment, entry: &'a Entry, context: Context<'a>) -> Resolver<'a> {
-        Resolver { environment, entry, context, counters: Vec::new(), start: OnceCell::new() }
+        Resolver { environment, entry, context, counters: Vec::new(), frame: Frame::default(), start: OnceCell::new() }
     }
 
     pub fn value(&mut self) -> Resolved {
@@ -65,6 +67,9 @@ impl<'a> Resolver<'a> {
             Literal::Bool(truth) => Ok(Tree::truth(*truth).into()),
             Literal::Integer(value) => Ok(Tree::integer(*value).into()),
             Literal::Float(value) => Ok(Tree::number(Number::Float(*value)).into()),
+            Literal::Null => Err(Problem::at(&self.entry.span, "`#null` is no value here")
+                .help("it stands alone, for a pointer that a kernel of your own takes")
+                .into()),
             Literal::Text(text) => {
                 self.resolve(&crate::syntax::parse(text).map_err(|error| self.syntax_problem(error))?)
             }
@@ -92,6 +97,9 @@ impl<'a> Resolver<'a> {
         match value {
             Value::Number(numeric) => Ok(numeric),
             Value::Buffer(input) if !matches!(self.context, Context::Single) => Ok(self.read(input, Vec::new()).into()),
+            Value::Scan(scan, input) if !matches!(self.context, Context::Single) => {
+                Ok(self.scanned(scan, input, Vec::new()).into())
+            }
             Value::Buffer(input) => {
                 let name = input.describe(self.environment.layouts());
                 Err(Problem::at(span, format!("`{name}` is a whole buffer, and one value is needed here"))
@@ -111,7 +119,9 @@ impl<'a> Resolver<'a> {
             Value::Kernel(name) if self.environment.table().guard_words().contains(&name) => {
                 Tree::truth(self.environment.holds(&name, span)?)
             }
-            Value::Number(_) | Value::Buffer(_) | Value::Word(_) => self.to_numeric(value, span)?.tree,
+            Value::Number(_) | Value::Buffer(_) | Value::Scan(..) | Value::Word(_) => {
+                self.to_numeric(value, span)?.tree
+            }
             other => return Err(misfit(span, "true or false", &other).help("compare it with `==`").into()),
         };
         if tree.class != NumberClass::Bool {
@@ -127,9 +137,7 @@ impl<'a> Resolver<'a> {
         if let Some(number) = tree.constant() {
             return Ok(number);
         }
-        if tree.nodes().any(|node| matches!(node.term, Term::Read(..) | Term::Position | Term::Axis(_)))
-            || !self.counters.is_empty()
-        {
+        if tree.needs_elements() || !self.counters.is_empty() {
             return Err(Problem::at(span, "this must be known before the check runs")
                 .help("only fills, formulas, expectations and assertions can use a buffer's elements")
                 .into());
@@ -195,7 +203,9 @@ impl<'a> Resolver<'a> {
             ExprKind::Index(buffer, indices) => self.index(buffer, indices, expr),
             ExprKind::Part { buffer, from, to } => self.part(buffer, [from.as_deref(), to.as_deref()], expr),
             ExprKind::Field(owner, field) => self.field(owner, field, expr),
-            ExprKind::Reduce { op, counter, from, to, body } => self.reduce(*op, counter, [from, to, body]),
+            ExprKind::Reduce { op, gives_counter, counter, from, to, body } => {
+                self.reduce((*op, *gives_counter), counter, [from, to, body])
+            }
         }
     }
 
@@ -203,7 +213,7 @@ impl<'a> Resolver<'a> {
         if let Some(depth) = self.counters.iter().rposition(|counter| counter == name) {
             return Ok(Tree::new(NumberClass::Integer, Term::Counter(depth), []).into());
         }
-        if let Some(value) = self.environment.declared(name, &self.span(expr)) {
+        if let Some(value) = self.argument(name).map(Ok).or_else(|| self.environment.declared(name, &self.span(expr))) {
             return value;
         }
         match super::functions::built_in(name) {
@@ -330,21 +340,31 @@ impl<'a> Resolver<'a> {
         Problem::at(&self.span(expr), unknown.message).help(unknown.help)
     }
 
-    fn reduce(&mut self, op: Op, counter: &str, [from, to, body]: [&Expr; 3]) -> Resolved {
+    fn reduce(&mut self, (op, gives_counter): (Op, bool), counter: &str, [from, to, body]: [&Expr; 3]) -> Resolved {
         let (from, to) = (self.integer(from)?, self.integer(to)?);
         self.counters.push(counter.to_owned());
         let body = self.numeric(body);
         self.counters.pop();
         let Numeric { tree, drops_fraction } = body?;
-        let keeps_nan = op != Op::Add && tree.class == NumberClass::Float && self.environment.is_from_device(&tree);
-        let tree = Tree::new(tree.class.max(NumberClass::Integer), Term::Reduce { op, keeps_nan }, [from, to, tree]);
-        Ok(Value::Number(Numeric { tree, drops_fraction }))
+        let keeps_nan =
+            op.identity().is_none() && tree.class == NumberClass::Float && self.environment.is_from_device(&tree);
+        let class = if gives_counter { NumberClass::Integer } else { tree.class.max(NumberClass::Integer) };
+        let tree = Tree::new(class, Term::Reduce(Fold { op, keeps_nan, gives_counter }), [from, to, tree]);
+        Ok(Value::Number(Numeric { tree, drops_fraction: drops_fraction.filter(|_| !gives_counter) }))
     }
 
     /// A spec's buffer called `max` does not hide the function where it is called.
-    pub(super) fn callee(&mut self, callee: &Expr) -> Resolved {
+    pub(super) fn callee(&mut self, callee: &Expr, expr: &Expr) -> Resolved {
+        if let ExprKind::Name(name) = &callee.kind
+            && ["sum", "prod", "argmin", "argmax"].contains(&name.as_str())
+            && !matches!(self.resolve(callee), Ok(Value::Function(_) | Value::Defined(_) | Value::Type(_)))
+        {
+            let what = if name == "sum" { "a sum".to_owned() } else { format!("`{name}`") };
+            let problem = Problem::at(&self.span(expr), format!("{what} needs a counter and a range"));
+            return Err(problem.help(format!("write `{name}(k in 0..len(x), x[k])`")).into());
+        }
         match (self.resolve(callee)?, &callee.kind) {
-            (value @ (Value::Function(_) | Value::Type(_)), _) => Ok(value),
+            (value @ (Value::Function(_) | Value::Defined(_) | Value::Type(_)), _) => Ok(value),
             (value, ExprKind::Name(name)) => Ok(Function::named(name).map_or(value, Value::Function)),
             (value, _) => Ok(value),
         }

@@ -4,6 +4,8 @@ use gpuspec_backends::Elem;
 use gpuspec_backends::formula::Op;
 use serde::{Deserialize, Serialize};
 
+use super::maths::Maths;
+
 /// A buffer's place in its plan.
 pub(crate) type BufferId = usize;
 
@@ -13,9 +15,15 @@ pub(crate) struct Layout {
     pub name: String,
     pub elem: Elem,
     pub shape: Vec<u64>,
+    /// It is a `host` array, which no device has. Its integers may be wider than its type.
+    pub is_host: bool,
 }
 
 impl Layout {
+    pub fn new(name: &str, elem: Elem, shape: Vec<u64>) -> Layout {
+        Layout { name: name.to_owned(), elem, shape, is_host: false }
+    }
+
     pub fn elements(&self) -> u64 {
         self.shape.iter().product()
     }
@@ -120,18 +128,43 @@ pub(crate) enum Term {
     Counter(usize),
     /// The operands are the indices: none for the position, one for a flat index, else one for each axis.
     Read(Input, Elem),
+    /// An element of a scan of the whole input. The operands are as for `Read`.
+    Scan(Scan, Input, Elem),
     Apply(Op),
+    /// The type is that whose steps `nextafter` takes.
+    Maths(Maths, Elem),
     /// Condition, then, else.
     Select,
-    /// From, to, body. A `min` or `max` ignores a NaN, as in C, unless its terms come from the device: a check on the
-    /// greatest error must not miss one.
-    Reduce {
-        op: Op,
-        keeps_nan: bool,
-    },
+    /// From, to, body.
+    Reduce(Fold),
     Convert(Conversion, Elem),
     /// The operands are the distribution's two parameters.
     Random(Draw),
+}
+
+/// How the terms of a range become one value.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fold {
+    pub op: Op,
+    /// A `min` or `max` ignores a NaN, as in C, unless its terms come from the device: a check on the greatest error
+    /// must not miss one.
+    pub keeps_nan: bool,
+    /// The value is the counter of the first least or greatest term.
+    pub gives_counter: bool,
+}
+
+impl Fold {
+    pub fn of(op: Op) -> Fold {
+        Fold { op, keeps_nan: false, gives_counter: false }
+    }
+}
+
+/// Along the last axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Scan {
+    Cumsum,
+    Sort,
+    Argsort,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -239,8 +272,11 @@ impl Tree {
 
     /// Each read of a buffer, with its indices.
     pub fn reads(&self) -> impl Iterator<Item = (Input, &[Tree])> {
+        // A scan reads as if by an index that could have any value.
+        static ANYWHERE: [Tree; 1] = [Tree { class: NumberClass::Integer, term: Term::Position, operands: Vec::new() }];
         self.nodes().filter_map(|node| match node.term {
             Term::Read(input, _) => Some((input, &node.operands[..])),
+            Term::Scan(_, input, _) => Some((input, &ANYWHERE[..])),
             _ => None,
         })
     }
@@ -261,7 +297,12 @@ impl Tree {
     }
 
     pub fn has_reduction(&self) -> bool {
-        self.nodes().any(|node| matches!(node.term, Term::Reduce { .. }))
+        self.nodes().any(|node| matches!(node.term, Term::Reduce(_) | Term::Scan(..)))
+    }
+
+    /// Whether it needs a position or a buffer's elements.
+    pub fn needs_elements(&self) -> bool {
+        self.nodes().any(|node| matches!(node.term, Term::Read(..) | Term::Scan(..) | Term::Position | Term::Axis(_)))
     }
 }
 

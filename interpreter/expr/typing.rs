@@ -8,7 +8,7 @@ use super::column::Column;
 use super::convert;
 use super::evaluate::EvalError;
 use super::tree::{
-    BufferId, Conversion, Input, Layout, Number, NumberClass, Term, Tree, View, gives_truth, needs_floats,
+    BufferId, Conversion, Fold, Input, Layout, Number, NumberClass, Term, Tree, View, gives_truth, needs_floats,
 };
 
 /// The limit, in nodes, on the operand of `saturate`.
@@ -81,6 +81,9 @@ impl<'a> Typing<'a> {
             Term::Position => (self.position, Typed::Position),
             Term::Axis(axis) => (self.position, Typed::Axis(axis)),
             Term::Counter(depth) => (self.counters[depth], Typed::Counter(depth)),
+            Term::Read(input, _) if self.layouts[input.buffer].is_host => {
+                return Err(only_on_host(&format!("the `host` array `{}`", self.layouts[input.buffer].name)));
+            }
             Term::Read(input, elem) => {
                 let indices = self.all(operands)?;
                 (elem, self.load(input.buffer, indices))
@@ -108,7 +111,7 @@ impl<'a> Typing<'a> {
                 let [then, otherwise] = sides.map(|side| self.coerce(side, elem));
                 (elem, Typed::Select(Box::new([self.coerce(condition, Elem::Bool), then, otherwise])))
             }
-            Term::Reduce { op, .. } => {
+            Term::Reduce(Fold { op, gives_counter: false, .. }) => {
                 let [from, to] = [self.lower(&operands[0])?, self.lower(&operands[1])?];
                 let counter = index_type(self.common(&[from.clone(), to.clone()]));
                 self.counters.push(counter);
@@ -122,6 +125,9 @@ impl<'a> Typing<'a> {
             Term::Convert(conversion, elem) => {
                 return Ok(Operand::Typed(self.convert(conversion, elem, &operands[0])?));
             }
+            Term::Reduce(_) => return Err(only_on_host("`argmin` and `argmax`")),
+            Term::Scan(..) => return Err(only_on_host("scans and sorts")),
+            Term::Maths(function, _) => return Err(only_on_host(&format!("`{}`", function.name()))),
             Term::Random(_) => {
                 return Err(EvalError::wrong(
                     "random numbers are drawn on the host",
@@ -250,6 +256,11 @@ impl<'a> Typing<'a> {
     }
 }
 
+fn only_on_host(what: &str) -> EvalError {
+    let help = "put the values in a buffer with `fill=`, and name that buffer here";
+    EvalError::wrong(format!("the device's formulas lack {what}, which only the host has"), help)
+}
+
 fn fits(number: Number, elem: Elem) -> bool {
     matches!((number, elem.integer_range()), (Number::Integer(value), Some((least, greatest))) if (least..=greatest).contains(&value))
 }
@@ -347,7 +358,7 @@ impl DeviceFormula {
             Typed::Apply(op, _) => wrapped(Tree::apply(*op, operands)),
             Typed::Select(_) => Tree::new(NumberClass::of(elem), Term::Select, operands),
             Typed::Reduce { op, .. } => {
-                wrapped(Tree::new(NumberClass::of(elem), Term::Reduce { op: *op, keeps_nan: false }, operands))
+                wrapped(Tree::new(NumberClass::of(elem), Term::Reduce(Fold::of(*op)), operands))
             }
         }
     }

@@ -1,11 +1,14 @@
 //! What a name or an expression can stand for while a plan is made.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use gpuspec_backends::Elem;
 
+use super::defined::Defined;
 use super::functions::Function;
-use super::tree::{BufferId, Input, NumberClass, Tree};
+use super::passed::Field;
+use super::tree::{BufferId, Input, NumberClass, Scan, Tree};
 use crate::spec::{Problem, Span};
 use crate::target::{Fact, Instruction, Target};
 
@@ -17,6 +20,7 @@ pub(crate) enum Value {
     Version(String),
     Type(Elem),
     Function(Function),
+    Defined(Arc<Defined>),
     /// A guard word. It is true or false in a condition, and its own text elsewhere.
     Word(String),
     Target(Target),
@@ -24,6 +28,8 @@ pub(crate) enum Value {
     List(Vec<Value>),
     Buffer(Input),
     Part(BufferId, Range<u64>),
+    Scan(Scan, Input),
+    Struct(Arc<[Field]>),
     Kernel(String),
     Stream(usize),
     Device,
@@ -83,6 +89,8 @@ impl Value {
             Value::Text(text) | Value::Version(text) | Value::Word(text) | Value::Kernel(text) => Some(text),
             Value::Target(target) => Some(target.id()),
             Value::Type(elem) => Some(elem.name()),
+            // A kernel may have the name of a function.
+            Value::Function(function) => Some(function.name()),
             _ => None,
         }
     }
@@ -93,7 +101,9 @@ impl Value {
             Value::Number(_) => "a number",
             Value::Text(_) | Value::Version(_) => "text",
             Value::Type(_) => "a type",
-            Value::Function(_) => "a function",
+            Value::Function(_) | Value::Defined(_) => "a function",
+            Value::Scan(..) => "a scan of a buffer",
+            Value::Struct(_) => "a struct",
             Value::Word(_) => "a guard word",
             Value::Target(_) => "a target",
             Value::Instruction(_) => "an instruction",

@@ -5,12 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use clap::Parser;
+use gpuspec_backends::cube;
+use gpuspec_backends::source::Form;
 use libtest_mimic::{Arguments, Completion, Failed};
 
 use super::snapshots::{self, Assert};
 use crate::front::console::{Ended, Error, diagnose, has_color, tell};
 use crate::front::{self, Judging, compare_with_baseline, shard_of};
-use crate::plan::Planned;
+use crate::plan::{Planned, SIGNATURES};
 use crate::report::model::{Status, TrialResult};
 use crate::report::{Exit, text};
 use crate::run::{self, DeviceRunner, Shared};
@@ -42,6 +44,7 @@ pub(crate) fn main(folder: &str, built_in: &str, assert: Assert) -> Exit {
 }
 
 fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
+    refuse_taken_names()?;
     let mut arguments = Arguments::try_parse().unwrap_or_else(|error| front::arguments::refuse(&error, &[]));
     let Variables { selection, mut judging } =
         front::arguments::parse(&["gpuspec".into()]).unwrap_or_else(|error| front::arguments::refuse(&error, &[]));
@@ -129,6 +132,19 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     })
 }
 
+/// Under `gpuspec run`, which lacks the crate's kernels, a spec would test the built-in one of that name, and pass.
+fn refuse_taken_names() -> Result<(), Error> {
+    let mut names: Vec<&str> = SIGNATURES.iter().map(|signature| signature.name).collect();
+    for cube::Kernel { name, .. } in cube::kernels() {
+        if names.contains(name) {
+            let advice = format!("a built-in or another kernel has that name, so call this one `my_{name}`, say");
+            return Err(Error::usage(format!("`harness!` cannot name a kernel `{name}`: {advice}")));
+        }
+        names.push(name);
+    }
+    Ok(())
+}
+
 /// Loads the suite. When one trial is requested by its exact name, as nextest does, only that trial's file is read.
 fn gather(root: &Path, selection: &Selection, by_libtest: &Selection, shared: &Shared) -> Result<Suite, Error> {
     let mut origins = suite::find(&[root.to_owned()])?;
@@ -155,7 +171,10 @@ fn open(shared: &Arc<Shared>) -> Result<Vec<DeviceRunner>, String> {
 fn is_ruled_out(runners: &mut [DeviceRunner], trial: &Trial) -> bool {
     let is_skipped = |runner: &mut DeviceRunner| match runner.planner.plan(trial) {
         Planned::Skip(_) => true,
-        Planned::Run(prepared) => !prepared.kernels.is_empty() && runner.record.compiler.is_empty(),
+        Planned::Run(prepared) => {
+            prepared.kernels.iter().any(|kernel| kernel.source.form == Form::RunTime)
+                && runner.record.compiler.is_empty()
+        }
         Planned::Wrong { .. } => false,
     };
     !runners.is_empty() && runners.iter_mut().all(is_skipped)

@@ -1,11 +1,13 @@
 //! The steps that make buffers and move bytes.
 
+use gpuspec_backends::Elem;
+
 use super::check::CheckPlanner;
 use super::data::{DataUse, Listed};
-use super::model::{Action, Part, Placement};
+use super::model::{Action, Data, Part, Placement};
 use super::scope::PlanResult;
-use crate::expr::{BufferId, Environment, Input, Layout, Tree, Value, View};
-use crate::spec::{Node, Problem, Span};
+use crate::expr::{BufferId, Context, Environment, Input, Layout, NumberClass, Tree, Value, View};
+use crate::spec::{Entry, Node, Problem, Span};
 
 /// Far beyond any device, and small enough that sums of sizes cannot overflow.
 const LARGEST_SIZE: u64 = 1 << 60;
@@ -29,7 +31,8 @@ pub(super) struct BufferHistory {
 }
 
 impl CheckPlanner<'_> {
-    pub fn buffer(&mut self, node: &Node) -> PlanResult {
+    /// The name that a node declares, unless a buffer of the check has it.
+    fn new_name<'n>(&self, node: &'n Node) -> PlanResult<&'n str> {
         let name = node.args[0].text();
         let is_elsewhere =
             |declared: &Span| declared.range != node.span.range || declared.file.location != node.span.file.location;
@@ -42,11 +45,17 @@ impl CheckPlanner<'_> {
             let problem = Problem::at(&node.args[0].span, format!("there is a buffer `{name}` already"));
             return Err(problem.help("give this one another name, or `write` to the first").into());
         }
+        Ok(name)
+    }
+
+    pub fn buffer(&mut self, node: &Node) -> PlanResult {
+        let name = self.new_name(node)?;
         let elem = self.scope.elem(&node.args[1])?;
         let listed = self.listed(node, elem, DataUse::Store)?;
-        let shape = self.shape(node, elem.size() as u64)?.or_else(|| listed.as_ref().map(Listed::shape));
+        let shape =
+            self.shape(node, &node.args[2..], elem.size() as u64)?.or_else(|| listed.as_ref().map(Listed::shape));
         let shape = shape.expect("the grammar requires a size or listed contents");
-        let layout = Layout { name: name.to_owned(), elem, shape };
+        let layout = Layout::new(name, elem, shape);
         let contents = self.data(listed, node.prop("fill"), &layout, &layout.shape)?;
         let (whole, placement) = self.add_buffer(node, layout, contents.is_some())?;
         if let Some(data) = &contents {
@@ -60,8 +69,41 @@ impl CheckPlanner<'_> {
         self.push(node, Action::Allocate { whole, placement, contents })
     }
 
+    pub fn host(&mut self, node: &Node) -> PlanResult {
+        let name = self.new_name(node)?;
+        let listed = node.prop("file").map(|path| self.stored(node, path)).transpose()?;
+        let Some(shape) = self.shape(node, &node.args[1..], 8)?.or_else(|| listed.as_ref().map(Listed::shape)) else {
+            let problem = Problem::at(&node.span, "`host` needs a size");
+            return Err(problem.help(format!("give its dimensions, as `host {name} 4`; it has no type")).into());
+        };
+        let elem = listed.as_ref().map_or(Elem::F64, |listed| listed.elem);
+        let mut layout = Layout { is_host: true, ..Layout::new(name, elem, shape) };
+        let data = match node.prop("fill") {
+            Some(entry) => {
+                let numeric = self.scope.numeric(entry, Context::Host(&layout))?;
+                layout.elem = match numeric.tree.class {
+                    NumberClass::Bool => Elem::Bool,
+                    NumberClass::Integer => Elem::I64,
+                    NumberClass::Float => Elem::F64,
+                };
+                let tree = numeric.stored_as(layout.elem)?;
+                self.check_inputs(&tree, entry)?;
+                Data::Formula(tree)
+            }
+            None => self.data(listed, None, &layout, &layout.shape)?.expect("the grammar requires values"),
+        };
+        let whole = self.add_layout(node, layout, true);
+        self.give(&whole, data.formula());
+        self.declare_for_check(name, Value::Buffer(Input { buffer: whole.buffer, view: View::Given }));
+        self.push(node, Action::Host { whole, data })
+    }
+
     pub fn add_buffer(&mut self, node: &Node, layout: Layout, is_given: bool) -> PlanResult<(Part, Placement)> {
         let placement = self.placement(node, &layout)?;
+        Ok((self.add_layout(node, layout, is_given), placement))
+    }
+
+    fn add_layout(&mut self, node: &Node, layout: Layout, is_given: bool) -> Part {
         self.scope.layouts.push(layout);
         self.buffers.push(BufferHistory {
             declared: node.span.clone(),
@@ -72,10 +114,10 @@ impl CheckPlanner<'_> {
             is_launched: false,
             is_unknown: false,
         });
-        Ok((Part::whole(self.buffers.len() - 1, &self.scope.layouts), placement))
+        Part::whole(self.buffers.len() - 1, &self.scope.layouts)
     }
 
-    fn shape(&self, node: &Node, size: u64) -> PlanResult<Option<Vec<u64>>> {
+    fn shape(&self, node: &Node, dimensions: &[Entry], size: u64) -> PlanResult<Option<Vec<u64>>> {
         if let Some(entry) = node.prop("bytes") {
             let bytes = self.scope.count(entry, "a buffer's size", 1..=LARGEST_SIZE)?;
             if bytes % size != 0 {
@@ -85,7 +127,7 @@ impl CheckPlanner<'_> {
             }
             return Ok(Some(vec![bytes / size]));
         }
-        let shape = node.args[2..]
+        let shape = dimensions
             .iter()
             .map(|entry| self.scope.count(entry, "a dimension", 1..=u64::MAX))
             .collect::<PlanResult<Vec<_>>>()?;

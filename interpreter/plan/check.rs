@@ -11,12 +11,13 @@ use super::buffers::BufferHistory;
 use super::choice::{Choice, ruled_out};
 use super::effects::{Effects, Observation};
 use super::file::Definitions;
+use super::kernel::Kernel;
 use super::model::{Action, Data, Fails, Plan, Step, StepId};
 use super::planner::Settings;
-use super::prepared::{InheritedSettings, Kernel, Prepared, Xfail, kind_named};
+use super::prepared::{InheritedSettings, Prepared, Xfail, kind_named};
 use super::scope::{DeviceQueries, PlanResult, Scope};
 use super::{memory, runtime};
-use crate::expr::{self, Stop, Value};
+use crate::expr::{self, Defined, Stop, Value};
 use crate::spec::{Keyword, Location, Node, Problem, Span, Trial};
 
 const DEFAULT_TIMEOUT: f64 = 60.0;
@@ -44,7 +45,7 @@ pub(super) struct CheckPlanner<'a> {
     streams: usize,
     pub visited: u64,
     terms: usize,
-    arrays: HashSet<Location>,
+    arrays: HashSet<(Location, Option<String>)>,
     repeated_bytes: usize,
     depth: usize,
     pub calls: Vec<&'a str>,
@@ -132,9 +133,9 @@ impl<'a> CheckPlanner<'a> {
     }
 
     /// An `if` with no block skips the whole check, so an error above it does not count on a device that it rules out.
-    fn later_guard(&mut self, nodes: &[Node]) -> Option<String> {
+    fn later_guard(&mut self, nodes: &'a [Node]) -> Option<String> {
         nodes.iter().find_map(|node| match node.name.as_str() {
-            "let" => self.declare(node).ok().and(None),
+            "let" | "function" => self.node(node, &mut Choice::default()).ok().and(None),
             "if" if node.block.is_none() => {
                 matches!(self.scope.truth(&node.args[0]), Ok(false)).then(|| ruled_out(node, &self.scope))
             }
@@ -167,6 +168,9 @@ impl<'a> CheckPlanner<'a> {
             },
             Keyword::Skip => Err(Stop::Skip(node.args[0].text().to_owned())),
             Keyword::Let => self.declare(node),
+            Keyword::Function => Defined::of(node).map(|function| self.name(node.args[0].text(), function)),
+            Keyword::Host => self.host(node),
+            Keyword::Struct => self.structure(node),
             Keyword::Each | Keyword::Cases => self.bind_parameters(node),
             Keyword::Timeout => {
                 self.scope.positive(&node.args[0], "this timeout").map(|seconds| self.inherited.timeout = Some(seconds))
@@ -200,6 +204,12 @@ impl<'a> CheckPlanner<'a> {
             | Keyword::Cuda
             | Keyword::Hip
             | Keyword::Wgsl
+            | Keyword::Ptx
+            | Keyword::Cubin
+            | Keyword::Hsaco
+            | Keyword::Spirv
+            | Keyword::Bind
+            | Keyword::Symbol
             | Keyword::Define
             | Keyword::Options => unreachable!("the grammar refuses `{}` among steps", node.name),
         }
@@ -284,7 +294,7 @@ impl<'a> CheckPlanner<'a> {
                 .into());
         }
         if let Some((path, Data::Listed { bytes, .. })) = node.prop("file").zip(effects.data())
-            && !self.arrays.insert(self.scope.path(path)?)
+            && !self.arrays.insert((self.scope.path(path)?, self.scope.key_of(node)?))
         {
             self.repeated_bytes += bytes.len();
             if self.repeated_bytes > MOST_REPEATED_BYTES {

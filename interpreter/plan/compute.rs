@@ -40,7 +40,7 @@ impl CheckPlanner<'_> {
         let Term::Random(draw) = tree.term else {
             return tree.operands.iter_mut().try_for_each(|operand| self.draw_on_host(node, operand, output));
         };
-        if tree.nodes().any(|node| matches!(node.term, Term::Read(..) | Term::Counter(_))) {
+        if tree.reads().next().is_some() || tree.nodes().any(|node| matches!(node.term, Term::Counter(_))) {
             return Ok(());
         }
         let is_small = |bound: &Tree| bound.constant().is_some_and(|bound| bound.to_f64().abs() <= i32::MAX.into());
@@ -62,7 +62,7 @@ impl CheckPlanner<'_> {
                 }
             }
         };
-        let layout = Layout { name: "random numbers".to_owned(), elem, shape: output.shape.clone() };
+        let layout = Layout::new("random numbers", elem, output.shape.clone());
         let (whole, placement) = self.add_buffer(node, layout, true)?;
         let read = Tree::read(Input { buffer: whole.buffer, view: View::Got }, elem, Vec::new());
         let contents = Some(Data::Formula(std::mem::replace(tree, read).stored_as(elem)));

@@ -8,10 +8,10 @@ use super::check::CheckPlanner;
 use super::model::Data;
 use super::scope::PlanResult;
 use crate::expr::{
-    self, Column, Context, Conversion, EvalError, Evaluator, Layout, Number, NumberClass, Positions, Stop, Tree, View,
+    self, Context, Conversion, EvalError, Evaluator, Layout, Number, NumberClass, Positions, Stop, Tree, View,
 };
 use crate::spec::library;
-use crate::spec::{Entry, Node, Problem, Span};
+use crate::spec::{Array, Entry, Node, Problem, Span};
 
 pub(crate) const UNKNOWN_REFERENCE_HELP: &str = "the host cannot run a source kernel; write what it should give as a \
     formula, or declare an argument that it only reads as `const` in C++, or as `read` in WGSL";
@@ -25,7 +25,7 @@ pub(super) enum DataUse {
 
 /// Elements that are listed in the spec or read from a file, rather than computed by a formula.
 pub(super) struct Listed {
-    elem: Elem,
+    pub elem: Elem,
     bytes: Arc<Vec<u8>>,
     /// A file has axes; a block of values has only a length.
     axes: Option<Vec<u64>>,
@@ -108,7 +108,7 @@ impl CheckPlanner<'_> {
 
     pub fn listed(&self, node: &Node, elem: Elem, used_for: DataUse) -> PlanResult<Option<Listed>> {
         if let Some(path) = node.prop("file") {
-            return self.file(path, elem, used_for, node.name == "expect").map(Some);
+            return self.file(node, path, elem, used_for).map(Some);
         }
         let entries =
             node.children().iter().flat_map(|line| line.args.iter().map(|entry| (entry, line.name == "bits")));
@@ -162,42 +162,47 @@ impl CheckPlanner<'_> {
         self.scalar_of(&tree, elem, entry)
     }
 
-    fn file(&self, path: &Entry, elem: Elem, used_for: DataUse, is_expected: bool) -> PlanResult<Listed> {
-        let array = library::array(&self.scope.path(path)?, &path.span)?;
-        // NumPy has no bf16 or fp8, and a reference is often kept in a wider float than the result.
-        let lacks_own_type = elem == Elem::Bf16 || elem.is_minifloat();
-        let is_wider_float = elem.is_float() && array.elem.is_float() && array.elem.size() > elem.size();
-        if array.elem != elem && !(is_wider_float && (lacks_own_type || is_expected)) {
-            let problem =
-                Problem::at(&path.span, format!("this file holds {}, and the buffer holds {elem}", array.elem));
-            return Err(problem
-                .help(format!(
-                    "declare the buffer as {}, or convert the array with `.astype` before saving it",
-                    array.elem
-                ))
-                .into());
-        }
-        if array.bytes.is_empty() {
+    /// A file's array, in the type that it is stored in.
+    pub fn stored(&self, node: &Node, path: &Entry) -> PlanResult<Listed> {
+        let array = library::array(&self.scope.path(path)?, self.scope.key_of(node)?, &path.span)?;
+        let Array { elem, shape, bytes } = Array::clone(&array);
+        if bytes.is_empty() {
             return Err(Problem::at(&path.span, "this file's array is empty")
                 .help("a buffer has at least one element")
                 .into());
         }
-        let axes = Some(if array.shape.is_empty() { vec![1] } else { array.shape.clone() });
-        let mut listed = Listed {
-            elem: array.elem,
-            bytes: array.bytes.clone(),
-            axes,
-            is_bits: false,
-            as_written: Vec::new(),
-            span: path.span.clone(),
-        };
-        if array.elem != elem && used_for == DataUse::Store {
-            let values: Column = expr::decode(array.elem, &expr::unpack(array.elem.size(), &array.bytes));
-            let bits = expr::store(elem, &values).map_err(|error| located(error, &path.span))?;
-            let mut bytes = vec![0; bits.len() * elem.size()];
-            expr::pack(elem.size(), &bits, &mut bytes);
-            (listed.elem, listed.bytes) = (elem, Arc::new(bytes));
+        let axes = Some(if shape.is_empty() { vec![1] } else { shape });
+        Ok(Listed { elem, bytes, axes, is_bits: false, as_written: Vec::new(), span: path.span.clone() })
+    }
+
+    fn file(&self, node: &Node, path: &Entry, elem: Elem, used_for: DataUse) -> PlanResult<Listed> {
+        let listed = self.stored(node, path)?;
+        let stored = listed.elem;
+        // NumPy has no bf16 or fp8, and a reference is often kept in a wider float than the result.
+        let is_wider_float = elem.is_float() && stored.is_float() && stored.size() > elem.size();
+        let may_round = is_wider_float && (elem == Elem::Bf16 || elem.is_minifloat() || node.name == "expect");
+        if stored == elem || (may_round && used_for == DataUse::CompareLoosely) {
+            return Ok(listed);
         }
-        Ok(listed)
+        let values = expr::decode(stored, &expr::unpack(stored.size(), &listed.bytes));
+        let help = format!("declare the buffer as {stored}, or convert the array with `.astype` before saving it");
+        let refuse = |why: String| {
+            Problem::at(&path.span, format!("this file holds {stored}, and the buffer holds {elem}: {why}")).help(&help)
+        };
+        let bits = expr::store(elem, &values).map_err(|error| match error {
+            EvalError::Wrong { message, .. } => refuse(message).into(),
+            other => located(other, &path.span),
+        })?;
+        let held = expr::decode(elem, &bits);
+        let is_exact = |lane: &usize| match (values.get(*lane), held.get(*lane)) {
+            (Number::Float(a), Number::Float(b)) => a == b || (a.is_nan() && b.is_nan()),
+            (a, b) => a.whole() == b.whole(),
+        };
+        if let Some(lane) = (0..bits.len()).find(|lane| !may_round && !is_exact(lane)) {
+            return Err(refuse(format!("element {lane} is {}, which would be rounded", values.get(lane))).into());
+        }
+        let mut bytes = vec![0; bits.len() * elem.size()];
+        expr::pack(elem.size(), &bits, &mut bytes);
+        Ok(Listed { elem, bytes: Arc::new(bytes), ..listed })
     }
 }

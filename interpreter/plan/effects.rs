@@ -2,7 +2,7 @@
 
 use gpuspec_backends::{Builtin, MemoryKind};
 
-use super::model::{Action, Data, Part, Step, StreamId};
+use super::model::{Action, Argument, Data, Part, Step, StreamId};
 use crate::expr::{BufferId, DeviceFormula, Tree, View};
 use crate::outcome::Kind;
 
@@ -28,7 +28,7 @@ pub(crate) struct Effects<'a> {
     pub trees: Vec<&'a Tree>,
     /// What the device evaluates for it.
     pub formula: Option<&'a DeviceFormula>,
-    /// It launches a formula or a built-in kernel that CubeCL compiles.
+    /// It launches a formula or a kernel that CubeCL compiles.
     pub uses_cubecl: bool,
     /// What it asks for that CubeCL's runtime cannot do on CUDA and HIP, in the spec's words.
     pub needs_driver: Option<&'static str>,
@@ -158,6 +158,7 @@ impl Action {
                 allocates: Some((whole.buffer, placement.bytes)),
                 ..NONE.uploading(whole, contents.as_ref())
             },
+            Action::Host { whole, data } => NONE.uploading(whole, Some(data)),
             Action::Free(buffer) => {
                 Effects { needs_idle_device: true, needs_driver: Some("`free`"), frees: Some(*buffer), ..NONE }
             }
@@ -173,6 +174,10 @@ impl Action {
             }
             Action::Builtin { output, stream, .. } => work("launch", *stream, vec![output]).with_cubecl_kernel(*stream),
             Action::Launch { writes, stream, .. } => work("launch", *stream, writes.iter().collect()),
+            Action::Cube { arguments, stream, .. } => {
+                work("launch", *stream, arguments.iter().filter_map(Argument::part).collect())
+                    .with_cubecl_kernel(*stream)
+            }
             Action::Stream => NONE,
             Action::Sync(stream) => Effects { queue: Queue::Wait(*stream), is_timed: true, ..NONE },
             Action::Expect(expectation) => Effects {

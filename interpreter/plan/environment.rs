@@ -1,7 +1,7 @@
 //! What an expression sees of its spec and its device: names, guard words and `device.` fields.
 
-use super::builtin;
 use super::file::guarded_names;
+use super::launch::given_kernels;
 use super::memory::{GUARD_BYTES, largest_buffer};
 use super::scope::{PlanResult, Scope};
 use crate::expr::{self, Environment, Input, Layout, Stop, Tree, Value, View};
@@ -31,11 +31,9 @@ impl Environment for Scope<'_> {
     fn declared(&self, name: &str, span: &Span) -> Option<PlanResult<Value>> {
         let own = self.frames.iter().rev().find_map(|frame| frame.get(name));
         if let Some(Value::Buffer(Input { buffer, .. }) | Value::Part(buffer, _)) = own
-            && let Some(free) = self.freed.get(buffer)
+            && let Err(stop) = self.refuse_freed(*buffer, span)
         {
-            let line = self.definitions.line_of(free);
-            let message = format!("`{}` has been freed, on line {line}", self.layouts[*buffer].name);
-            return Some(Err(Problem::at(span, message).help("move the `free` below this step").into()));
+            return Some(Err(stop));
         }
         own.cloned().map(Ok).or_else(|| {
             let (value, depends_on_device) =
@@ -46,7 +44,7 @@ impl Environment for Scope<'_> {
     }
 
     fn word(&self, name: &str, span: &Span) -> PlanResult<Value> {
-        if self.definitions.kernels.contains_key(name) || builtin::names().any(|known| known == name) {
+        if self.definitions.kernels.contains_key(name) || given_kernels().any(|known| known == name) {
             return Ok(Value::Kernel(name.to_owned()));
         }
         match self.guard(name)? {
@@ -164,7 +162,7 @@ impl Scope<'_> {
         }
         let words = self.table().guard_words();
         let kernels = self.definitions.kernels.keys().chain(&words).map(String::as_str);
-        let built_in = expr::built_in_names().chain(builtin::names()).map(|name| -> &str { name });
+        let built_in = expr::built_in_names().map(|name| -> &str { name }).chain(given_kernels());
         let help =
             "declare it first, with `let`, `each` or `buffer`; text inside an expression stands in single quotes";
         let problem = Problem::at(span, format!("`{name}` is not known here")).help(help);

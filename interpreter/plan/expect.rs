@@ -9,7 +9,7 @@ use super::data::DataUse;
 use super::model::{Action, Assertion, Data, Expectation, Part, Rule, Side, Tolerance};
 use super::scope::PlanResult;
 use crate::expr::{
-    BufferId, Context, Conversion, DeviceFormula, Input, Layout, Term, Tree, Value, View, exact_comparison,
+    BufferId, Context, Conversion, DeviceFormula, Input, Layout, Number, Term, Tree, Value, View, exact_comparison,
 };
 use crate::spec::{Entry, Node, Problem};
 
@@ -67,6 +67,9 @@ impl CheckPlanner<'_> {
             signed_zero: flag("signed-zero")?,
             listed: Vec::new(),
         };
+        if let Some(bounds) = flag("close")?.then(|| close(layout.elem)).flatten() {
+            [tolerance.rel, tolerance.abs] = bounds.map(|bound| Some(Tree::number(Number::Float(bound))));
+        }
         let is_loose = tolerance.bounds().next().is_some();
         let listed = self.listed(node, layout.elem, if is_loose { DataUse::CompareLoosely } else { DataUse::Store })?;
         tolerance.bitwise |=
@@ -152,6 +155,17 @@ impl CheckPlanner<'_> {
                 other => Some((text, Side::Text(other.as_text()?.to_owned()))),
             });
         self.push(node, Action::Assert(Assertion { condition, sides: sides.collect() }))
+    }
+}
+
+/// The relative and absolute tolerance that `torch.testing.assert_close` has by default. For other types it has none.
+fn close(elem: Elem) -> Option<[f64; 2]> {
+    match elem {
+        Elem::F16 => Some([1e-3, 1e-5]),
+        Elem::Bf16 => Some([1.6e-2, 1e-5]),
+        Elem::F32 => Some([1.3e-6, 1e-5]),
+        Elem::F64 => Some([1e-7, 1e-7]),
+        _ => None,
     }
 }
 

@@ -11,7 +11,7 @@ use super::planner::Settings;
 use super::prepared::{InheritedSettings, Xfail};
 use super::scope::{DeviceQueries, PlanResult, Scope};
 use super::unused::Vocabulary;
-use crate::expr::{Stop, Value};
+use crate::expr::{Defined, Stop, Value};
 use crate::spec::{Location, Node, Problem, Span, SpecFile, library};
 use crate::target::Table;
 
@@ -29,6 +29,8 @@ pub(super) struct Definitions {
     pub(super) lets: HashMap<String, LetHistory>,
     pub kernels: HashMap<String, Node>,
     pub steps: HashMap<String, Node>,
+    /// The nodes of the functions, whose values are among the lets.
+    pub functions: Vec<Node>,
     /// The names that are declared under a guard, whether or not it holds.
     pub guarded: HashSet<String>,
     /// The names that are declared under a guard that cannot be decided, with the reason.
@@ -142,6 +144,10 @@ impl Reader<'_> {
                     block.checks.push((node.span.range.start, InheritedSettings::at(self.definitions.let_count)))
                 }
                 "let" => block.wrong_let = block.wrong_let.take().or(self.declare(node)),
+                "function" => {
+                    self.definitions.functions.push(node.clone());
+                    self.name(node, Ok(Defined::of(node)?), false);
+                }
                 "include" => self.include(node)?,
                 "kernel" => define(&mut self.definitions.kernels, node)?,
                 "steps" => define(&mut self.definitions.steps, node)?,
@@ -170,7 +176,7 @@ impl Reader<'_> {
                     block.checks.push((node.span.range.start, inherited));
                 }
                 "include" => self.definitions.lacks_include = true,
-                "let" if is_undecided => self.name(node, Err(Stop::Skip(reason.to_owned())), false),
+                "let" | "function" if is_undecided => self.name(node, Err(Stop::Skip(reason.to_owned())), false),
                 "kernel" | "steps" if is_undecided => {
                     self.definitions.undecided.insert(node.args[0].text().to_owned(), reason.to_owned());
                 }
@@ -270,7 +276,12 @@ fn define(known: &mut HashMap<String, Node>, node: &Node) -> PlanResult {
 /// Collects the names that are declared under a guard. The checks among the nodes are passed over.
 pub(super) fn guarded_names<'a>(nodes: &'a [Node], is_guarded: bool, names: &mut Vec<&'a str>) {
     for node in nodes.iter().filter(|node| node.name != "check") {
-        if is_guarded && matches!(node.name.as_str(), "let" | "buffer" | "stream" | "kernel" | "steps") {
+        if is_guarded
+            && matches!(
+                node.name.as_str(),
+                "let" | "function" | "buffer" | "host" | "struct" | "stream" | "kernel" | "steps"
+            )
+        {
             names.push(node.args[0].text());
         }
         guarded_names(node.children(), is_guarded || Choice::is_branch(node), names);

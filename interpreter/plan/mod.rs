@@ -1,16 +1,19 @@
 //! From a trial and a device's description to the steps that a worker runs. No device is needed.
 
+mod arguments;
 mod blocks;
 mod buffers;
 mod builtin;
 mod check;
 mod choice;
 mod compute;
+mod cube;
 mod data;
 pub(crate) mod effects;
 mod environment;
 mod expect;
 mod file;
+mod kernel;
 mod launch;
 mod memory;
 pub(crate) mod model;
@@ -19,6 +22,7 @@ mod prepared;
 mod runtime;
 mod scope;
 mod show;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod unused;

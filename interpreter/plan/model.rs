@@ -62,8 +62,8 @@ impl Plan {
     pub fn narrow_writes(&mut self, kernels: &[Option<Arc<Compiled>>]) {
         self.edit(|action| {
             if let Action::Launch { kernel, arguments, writes, .. } = action {
-                let may_write = kernels[*kernel].iter().flat_map(|kernel| &kernel.writes);
-                let written = arguments.iter().zip(may_write).filter(|(_, may_write)| **may_write);
+                let may_write = kernels[*kernel].iter().flat_map(|kernel| kernel.writes());
+                let written = arguments.iter().zip(may_write).filter(|(_, may_write)| *may_write);
                 *writes = written.filter_map(|(argument, _)| argument.part().cloned()).collect();
             }
         });
@@ -137,6 +137,11 @@ pub(crate) enum Action {
         placement: Placement,
         contents: Option<Data>,
     },
+    /// Works out a `host` array.
+    Host {
+        whole: Part,
+        data: Data,
+    },
     Free(BufferId),
     Write {
         to: Part,
@@ -170,11 +175,20 @@ pub(crate) enum Action {
     /// `kernel` is an index into the kernels that come with the plan.
     Launch {
         kernel: usize,
+        /// A struct stands here as its values, in order.
         arguments: Vec<Argument>,
         /// All its buffers, until [`Plan::narrow_writes`] takes out those that it only reads.
         writes: Vec<Part>,
         geometry: Geometry,
         shared: u64,
+        stream: Option<StreamId>,
+    },
+    /// One of the crate's own `#[cube]` kernels. It may write all its buffers.
+    Cube {
+        name: String,
+        arguments: Vec<Argument>,
+        defines: Vec<(String, String)>,
+        geometry: Geometry,
         stream: Option<StreamId>,
     },
     /// Makes the next stream.
@@ -261,6 +275,7 @@ impl Data {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Argument {
     Buffer(Part),
+    Null,
     Scalar(Scalar),
 }
 
@@ -269,7 +284,7 @@ impl Argument {
     pub fn part(&self) -> Option<&Part> {
         match self {
             Argument::Buffer(part) => Some(part),
-            Argument::Scalar(_) => None,
+            Argument::Null | Argument::Scalar(_) => None,
         }
     }
 }

@@ -1,11 +1,10 @@
 //! What planning gives the runner, and the settings that go into it.
 
+use super::kernel::Kernel;
 use super::model::Plan;
 use super::scope::{PlanResult, Scope};
 use crate::outcome::Kind;
 use crate::spec::{Entry, Node, Span};
-use gpuspec_backends::source::Source;
-use std::sync::Arc;
 use std::time::Duration;
 
 /// A plan, with what the runner needs to run it and to explain its outcome.
@@ -18,16 +17,6 @@ pub(crate) struct Prepared {
     pub xfails: Vec<Xfail>,
     /// Nothing that it checks comes from the device's work.
     pub host_only: bool,
-}
-
-/// A source kernel, as one or more launches need it.
-pub(crate) struct Kernel {
-    pub name: String,
-    pub source: Arc<Source>,
-    /// The entry that holds the source; for a file, one that spans the whole file.
-    pub origin: Entry,
-    /// The arguments of its first launch.
-    pub arguments: Vec<Span>,
 }
 
 #[derive(Clone, Debug)]

@@ -188,12 +188,25 @@ impl<'a> Scope<'a> {
 
     pub fn part(&self, entry: &Entry) -> PlanResult<Part> {
         match self.resolver(entry, Context::Single).value()? {
+            Value::Buffer(Input { buffer, .. }) | Value::Part(buffer, _) if self.layouts[buffer].is_host => {
+                let name = &self.layouts[buffer].name;
+                Err(Problem::at(&entry.span, format!("`{name}` is a `host` array, which the device does not have"))
+                    .help(format!("give its values to a buffer, with `fill={name}`"))
+                    .into())
+            }
             Value::Buffer(Input { buffer, view: View::Given }) => Ok(Part::whole(buffer, &self.layouts)),
             Value::Part(buffer, range) => Ok(Part { buffer, range }),
             other => Err(misfit(&entry.span, "the name of a buffer", &other)
                 .help("name a buffer, as `x`, or a part of one, as \"x[4..68]\"")
                 .into()),
         }
+    }
+
+    pub fn refuse_freed(&self, buffer: BufferId, span: &Span) -> PlanResult {
+        let Some(free) = self.freed.get(&buffer) else { return Ok(()) };
+        let message =
+            format!("`{}` has been freed, on line {}", self.layouts[buffer].name, self.definitions.line_of(free));
+        Err(Problem::at(span, message).help("move the `free` below this step").into())
     }
 
     pub fn stream(&self, entry: Option<&Entry>) -> PlanResult<Option<StreamId>> {
@@ -204,8 +217,17 @@ impl<'a> Scope<'a> {
         entry.map(stream).transpose()
     }
 
-    /// The file that a path names, with each `{name}` filled in.
     pub fn path(&self, entry: &Entry) -> PlanResult<Location> {
+        Ok(entry.span.file.location.sibling(&self.filled_in(entry)?))
+    }
+
+    /// Which array of its file a node names.
+    pub fn key_of(&self, node: &Node) -> PlanResult<Option<String>> {
+        node.prop("key").map(|key| self.filled_in(key)).transpose()
+    }
+
+    /// The text of a path or a key, with each `{name}` filled in.
+    fn filled_in(&self, entry: &Entry) -> PlanResult<String> {
         let mut path = String::new();
         let mut rest = entry.text();
         while let Some((before, (name, after))) =
@@ -223,7 +245,7 @@ impl<'a> Scope<'a> {
             path.extend([before, &text]);
             rest = after;
         }
-        Ok(entry.span.file.location.sibling(&(path + rest)))
+        Ok(path + rest)
     }
 
     pub fn own_names(&self) -> impl Iterator<Item = &str> {

@@ -14,6 +14,7 @@ pub(crate) fn describe_steps(prepared: &Prepared) -> impl Iterator<Item = String
             let layout = &layouts[whole.buffer];
             format!("buffer {} {} {:?}", layout.name, layout.elem, layout.shape)
         }
+        Action::Host { whole, .. } => format!("host {} {:?}", part(whole), layouts[whole.buffer].shape),
         Action::Free(buffer) => format!("free {}", layouts[*buffer].name),
         Action::Write { to, .. } => format!("write {}", part(to)),
         Action::Memset { to, byte, .. } => format!("memset {} {byte:#04x}", part(to)),
@@ -21,6 +22,7 @@ pub(crate) fn describe_steps(prepared: &Prepared) -> impl Iterator<Item = String
         Action::Launch { kernel, arguments, geometry, .. } => {
             let arguments = arguments.iter().map(|argument| match argument {
                 Argument::Buffer(buffer) => format!(" {}", part(buffer)),
+                Argument::Null => " #null".to_owned(),
                 Argument::Scalar(scalar) => {
                     format!(" ({}){}", scalar.elem, crate::expr::decode(scalar.elem, &[scalar.bits]).get(0))
                 }
@@ -38,6 +40,7 @@ pub(crate) fn describe_steps(prepared: &Prepared) -> impl Iterator<Item = String
         Action::Poison(_)
         | Action::Compute { .. }
         | Action::Builtin { .. }
+        | Action::Cube { .. }
         | Action::Stream
         | Action::Sync(_)
         | Action::Expect(_)

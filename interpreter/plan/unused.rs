@@ -20,9 +20,11 @@ impl Vocabulary {
         let mut vocabulary = Vocabulary { words: HashSet::new(), is_complete: true, examined: HashSet::new() };
         // A parameter may choose which kernel a `launch` runs, so include the words of every kernel.
         let mut waiting: Vec<&Node> = definitions.kernels.values().chain([steps]).collect();
+        // A function's formula sees the names that are in force where it is called.
+        waiting.extend(&definitions.functions);
         let mut called = HashSet::new();
         while let Some(node) = waiting.pop() {
-            waiting.extend(node.children());
+            waiting.extend(node.fields());
             for entry in node.args.iter().chain(node.props.iter().map(|prop| &prop.value)) {
                 let texts = entry.annotation.iter().map(|(name, _)| &name[..]).chain([entry.text()]);
                 let words = texts.flat_map(|text| text.split(|c| !continues_name(c)));

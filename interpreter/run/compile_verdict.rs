@@ -43,7 +43,7 @@ impl Attempt {
                     let problem = kernel.problem(error, launch);
                     let wording = must_not_compile.and_then(|fails| fails.message.as_ref());
                     let help = wording.map(|words| format!("it must fail to compile, but with the words `{words}`"));
-                    failed(Kind::Compile, Problem { help, ..problem }, log)
+                    failed(Kind::Compile, Problem { help: help.or(problem.help), ..problem }, log)
                 }
                 Compilation::Refused(error @ CompileError::Broken(_)) => {
                     failed(Kind::Crash, kernel.problem(error, launch), "")

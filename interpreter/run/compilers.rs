@@ -9,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use gpuspec_backends::compile::{self, Cache};
-use gpuspec_backends::source::{CompileError, Compiled, Language, Source};
+use gpuspec_backends::source::{CompileError, Compiled, Source};
 
 use super::device_worker::last_words;
 use crate::outcome::Kind;
@@ -73,7 +73,7 @@ impl Compilers {
     /// Starts on a source, unless it has been asked for already.
     pub fn request(&self, source: &Arc<Source>) {
         let mut state = self.state();
-        if source.language == Language::Wgsl || state.asked.contains_key(source) {
+        if !source.needs_vendors_compiler() || state.asked.contains_key(source) {
             return;
         }
         state.asked.insert(source.clone(), None);
@@ -87,8 +87,8 @@ impl Compilers {
     }
 
     pub fn get(&self, source: &Arc<Source>) -> Result<Compilation, Interrupted> {
-        if source.language == Language::Wgsl {
-            return Ok(library::wgsl(source)
+        if !source.needs_vendors_compiler() {
+            return Ok(library::compiled(source)
                 .map_or_else(Compilation::Refused, |kernel| Compilation::Done { kernel, is_cached: false }));
         }
         self.request(source);

@@ -38,7 +38,8 @@ pub(super) fn with_line_numbers(source: &Arc<Source>) -> Arc<Source> {
     let has_them =
         |option: &String| ["-lineinfo", "--generate-line-info", "-G", "--device-debug"].contains(&&option[..]);
     let mut source = Source::clone(source);
-    source.options.extend((!source.options.iter().any(has_them)).then(|| "-lineinfo".to_owned()));
+    let needs_them = source.needs_vendors_compiler() && !source.options.iter().any(has_them);
+    source.options.extend(needs_them.then(|| "-lineinfo".to_owned()));
     Arc::new(source)
 }
 

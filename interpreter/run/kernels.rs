@@ -49,6 +49,8 @@ impl Kernels {
             Action::Launch { kernel, shared, .. } => {
                 self.compiled[kernel].as_ref().is_some_and(|kernel| kernel.has_static_shared || shared > 0)
             }
+            // Only CubeCL knows.
+            Action::Cube { .. } => true,
             _ => false,
         })
     }

@@ -136,11 +136,14 @@ impl DeviceRunner {
         }
     }
 
-    /// Only source kernels are worth a tool: the others are gpuspec's own or the vendor's.
+    /// Only the user's kernels are worth a tool: the others are gpuspec's own or the vendor's.
     fn look_with(&mut self, tool: Tool, prepared: &Prepared, plan: &Plan) -> Result<Look, NotRun> {
         let unchecked = |why: &str| Ok(Look::Unchecked(format!("races and barriers: {why}")));
         let device = &self.planner.device;
-        if !plan.all_steps().any(|step| step.fails.is_none() && matches!(step.action, Action::Launch { .. })) {
+        if !plan
+            .all_steps()
+            .any(|step| step.fails.is_none() && matches!(step.action, Action::Launch { .. } | Action::Cube { .. }))
+        {
             return Ok(Look::Clean);
         }
         if !device.supports.compute_sanitizer {

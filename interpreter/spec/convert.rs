@@ -74,7 +74,7 @@ impl Converter<'_> {
             KdlValue::Integer(value) => Literal::Integer(*value),
             KdlValue::Float(value) => Literal::Float(*value),
             KdlValue::Bool(value) => Literal::Bool(*value),
-            KdlValue::Null => unreachable!("the scanner removes every #null"),
+            KdlValue::Null => Literal::Null,
         };
         let annotation = entry.ty().map(|name| (name.value().to_owned(), self.span(range(name.span()))));
         Entry { value, span: self.span(whole.end - length..whole.end), annotation }

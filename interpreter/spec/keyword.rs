@@ -33,7 +33,9 @@ keywords! {
     Compute "compute", Launch "launch", Stream "stream", Sync "sync",
     Repeat "repeat", Do "do", Bench "bench", Expect "expect", Assert "assert", Skip "skip",
     Values "values", Bits "bits",
-    Cpp "cpp", Cuda "cuda", Hip "hip", Wgsl "wgsl", Define "define", Options "options",
+    Function "function", Host "host", Struct "struct",
+    Cpp "cpp", Cuda "cuda", Hip "hip", Wgsl "wgsl", Ptx "ptx", Cubin "cubin", Hsaco "hsaco", Spirv "spirv",
+    Define "define", Options "options", Bind "bind", Symbol "symbol",
 }
 
 impl Keyword {
@@ -45,7 +47,8 @@ impl Keyword {
             Expect | Assert => true,
             Check | Kernel | Steps | Target | Include | Let | Tags | Timeout | Xfail | If | ElseIf | Else | Each | Cases
             | Buffer | Free | Write | Memset | Copy | Poison | Compute | Launch | Stream | Sync | Repeat | Do | Bench
-            | Skip | Values | Bits | Cpp | Cuda | Hip | Wgsl | Define | Options => false,
+            | Skip | Values | Bits | Function | Host | Struct | Cpp | Cuda | Hip | Wgsl | Ptx | Cubin | Hsaco | Spirv
+            | Define | Options | Bind | Symbol => false,
         }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
+use std::io::Read;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use gpuspec_backends::source::{CompileError, Compiled, Source};
 
-use super::npy::Array;
-use super::{Entry, Literal, Location, Node, Problem, SourceFile, Span};
+use super::{Array, Entry, Literal, Location, Node, Problem, SourceFile, Span};
+
+const LARGEST_BINARY: u64 = 1 << 30;
 
 struct Memo<K, V>(LazyLock<Mutex<HashMap<K, V>>>);
 
@@ -27,7 +29,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
 
 static INCLUDED: Memo<Location, Result<Arc<Vec<Node>>, Vec<Problem>>> = Memo::new();
 static SOURCES: Memo<Location, Result<Entry, Problem>> = Memo::new();
-static ARRAYS: Memo<Location, Result<Arc<Array>, String>> = Memo::new();
+static BINARIES: Memo<Location, Result<Arc<[u8]>, String>> = Memo::new();
+static ARRAYS: Memo<(Location, Option<String>), Result<Arc<Array>, String>> = Memo::new();
 
 /// A hash of the contents of each of these specs, and of each file that has been read here. Paths and line endings
 /// do not count, since they differ between machines that do the same work.
@@ -40,7 +43,8 @@ pub(crate) fn fingerprints<'a>(specs: impl Iterator<Item = &'a SourceFile>) -> B
     let included = INCLUDED.values().into_iter().flatten().filter_map(|nodes| Some(of_text(&nodes.first()?.span.file)));
     let sources = SOURCES.values().into_iter().flatten().map(|entry| of_text(&entry.span.file));
     let arrays = ARRAYS.values().into_iter().flatten().map(of_array);
-    specs.map(of_text).chain(included).chain(sources).chain(arrays).map(Into::into).collect()
+    let binaries = BINARIES.values().into_iter().flatten().map(|bytes| blake3::hash(&bytes));
+    specs.map(of_text).chain(included).chain(sources).chain(binaries).chain(arrays).map(Into::into).collect()
 }
 
 /// A canonical location, which is the same for all paths that lead to one file.
@@ -75,15 +79,31 @@ pub(crate) fn source(location: &Location, path: &Span) -> Result<Entry, Problem>
     SOURCES.get(location, read).map_err(|problem| placed(problem, path))
 }
 
-pub(crate) fn array(location: &Location, path: &Span) -> Result<Arc<Array>, Problem> {
-    let read = || super::npy::read(location).map(Arc::new);
-    ARRAYS.get(location, read).map_err(|message| {
+/// A file of prebuilt code.
+pub(crate) fn binary(location: &Location, path: &Span) -> Result<Arc<[u8]>, Problem> {
+    let read = || {
+        let mut bytes = Vec::new();
+        let read = location.open().and_then(|file| file.take(LARGEST_BINARY + 1).read_to_end(&mut bytes));
+        match read.map_err(|error| format!("cannot read {location}: {error}"))? as u64 {
+            ..=LARGEST_BINARY => super::npy::refuse_pointer(&bytes).map_err(|cause| format!("{location} {cause}")),
+            _ => Err(format!("{location} is over the limit of 1 GiB")),
+        }
+        .map(|()| bytes.into())
+    };
+    let help = "a path in a spec is relative to the file that holds it";
+    BINARIES.get(location, read).map_err(|message| Problem::at(path, message).help(help))
+}
+
+pub(crate) fn array(location: &Location, key: Option<String>, path: &Span) -> Result<Arc<Array>, Problem> {
+    let read = || super::array::read(location, key.as_deref()).map(Arc::new);
+    ARRAYS.get(&(location.clone(), key.clone()), read).map_err(|message| {
         Problem::at(path, message)
             .help("a path is relative to the file that holds it, and `numpy.save` writes such a file")
     })
 }
 
-pub(crate) fn wgsl(source: &Arc<Source>) -> Result<Arc<Compiled>, CompileError> {
+/// For a kernel that needs no vendor's compiler.
+pub(crate) fn compiled(source: &Arc<Source>) -> Result<Arc<Compiled>, CompileError> {
     static COMPILED: Memo<Arc<Source>, Result<Arc<Compiled>, CompileError>> = Memo::new();
     COMPILED.get(source, || gpuspec_backends::compile::compile(source).map(Arc::new))
 }

@@ -1,12 +1,13 @@
 //! KDL text to a tree with spans, whose nodes have the shape that the language allows.
 
+mod array;
 mod convert;
 mod grammar;
 mod keyword;
 pub(crate) mod library;
 mod lines;
 mod load;
-pub(crate) mod npy;
+mod npy;
 mod problem;
 mod render;
 mod scan;
@@ -17,6 +18,7 @@ mod tree;
 mod trial;
 mod words;
 
+pub(crate) use array::Array;
 pub(crate) use keyword::Keyword;
 pub(crate) use lines::Lines;
 pub(crate) use load::{load, parse, read_text};

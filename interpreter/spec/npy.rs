@@ -6,26 +6,11 @@ use std::sync::Arc;
 use gpuspec_backends::Elem;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
-use super::Location;
+use super::Array;
 use super::words::brief;
 
 /// NumPy's own limit.
 const MAX_HEADER: usize = 10_000;
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Array {
-    pub elem: Elem,
-    /// Empty for a scalar.
-    pub shape: Vec<u64>,
-    /// Little-endian, row by row.
-    pub bytes: Arc<Vec<u8>>,
-}
-
-/// An error names the file, the cause and the fix.
-pub(crate) fn read(location: &Location) -> Result<Array, String> {
-    let file = location.open().map_err(|error| format!("cannot read {location}: {error}"))?;
-    decode(file).map_err(|cause| format!("{location} {cause}"))
-}
 
 pub(super) fn decode(mut file: impl Read) -> Result<Array, String> {
     let mut read = |bytes: &mut Vec<u8>, most: u64| {
@@ -38,10 +23,7 @@ pub(super) fn decode(mut file: impl Read) -> Result<Array, String> {
     let header = NpyHeader::from_reader(&mut rest).map_err(|error| damaged(&brief(&error.to_string())))?;
     bytes.drain(..bytes.len() - rest.len());
 
-    let (elem, shape) = (element(&header.dtype())?, header.shape().to_vec());
-    if header.order() == Order::Fortran && shape.iter().filter(|length| **length > 1).count() > 1 {
-        return Err("is in Fortran order: save `numpy.ascontiguousarray(a)`".into());
-    }
+    let ((elem, endianness), shape) = (element(&header.dtype())?, header.shape().to_vec());
     // Nothing is allocated up front for the declared size, so a damaged header cannot cause a huge allocation.
     let size = shape.iter().fold(elem.size() as u64, |size, length| size.saturating_mul(*length));
     let missing = size.saturating_add(1).saturating_sub(bytes.len() as u64);
@@ -53,10 +35,30 @@ pub(super) fn decode(mut file: impl Read) -> Result<Array, String> {
         found if found > size => {
             Err(format!("holds more than its {elem} of shape {shape:?}: save one array to a file"))
         }
-        _ if elem == Elem::Bool && bytes.iter().any(|byte| *byte > 1) => {
-            Err("holds a bool that is neither 0 nor 1: save `a.view('uint8')`".into())
+        _ => {
+            if endianness == Endianness::Big {
+                bytes.chunks_mut(elem.size()).for_each(<[u8]>::reverse);
+            }
+            let bytes = if header.order() == Order::Fortran { row_by_row(&bytes, elem.size(), &shape) } else { bytes };
+            Ok(Array { elem, shape, bytes: Arc::new(bytes) })
         }
-        _ => Ok(Array { elem, shape, bytes: Arc::new(bytes) }),
+    }
+}
+
+/// Reorders elements of `size` bytes whose first axis runs fastest.
+fn row_by_row(bytes: &[u8], size: usize, shape: &[u64]) -> Vec<u8> {
+    let stored_at = |position: u64| {
+        let step = |(rest, stored): (u64, u64), length: &u64| (rest / length, stored * length + rest % length);
+        shape.iter().rev().fold((position, 0), step).1 as usize
+    };
+    (0..shape.iter().product()).flat_map(|position| &bytes[stored_at(position) * size..][..size]).copied().collect()
+}
+
+pub(super) fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {
+    if bytes.starts_with(b"version https://git-lfs") {
+        Err("is a Git LFS pointer: run `git lfs pull`".into())
+    } else {
+        Ok(())
     }
 }
 
@@ -66,15 +68,15 @@ fn damaged(cause: &str) -> String {
 
 /// Refuses the headers on which npyz would allocate without bound, recurse deeply, or overflow.
 fn screen(bytes: &[u8]) -> Result<(), String> {
+    refuse_pointer(bytes)?;
     let (length, rest) = match bytes.strip_prefix(b"\x93NUMPY") {
         Some([1, _, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
         Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
         Some(_) => return Err(damaged("it is cut short")),
         None if bytes.starts_with(b"PK") => {
-            return Err("is a zip archive, as .npz and .pt files are: save one array with `numpy.save`".into());
-        }
-        None if bytes.starts_with(b"version https://git-lfs") => {
-            return Err("is a Git LFS pointer: run `git lfs pull`".into());
+            return Err(
+                "is a zip archive: name it .npz if NumPy saved it, and save PyTorch's tensors as .safetensors".into()
+            );
         }
         None => return Err("is not a .npy file: write it with `numpy.save`".into()),
     };
@@ -93,7 +95,7 @@ fn screen(bytes: &[u8]) -> Result<(), String> {
 
 const RECORDS: &str = "holds records: save one field, as `a['name']`";
 
-fn element(dtype: &DType) -> Result<Elem, String> {
+fn element(dtype: &DType) -> Result<(Elem, Endianness), String> {
     let DType::Plain(name) = dtype else { return Err(RECORDS.into()) };
     let elem = match (name.type_char(), name.size_field()) {
         (TypeChar::Bool, 1) => Some(Elem::Bool),
@@ -103,10 +105,7 @@ fn element(dtype: &DType) -> Result<Elem, String> {
         _ => None,
     };
     match elem {
-        Some(elem) if elem.size() > 1 && name.endianness() == Endianness::Big => {
-            Err("is big-endian: save `a.astype(a.dtype.newbyteorder('<'))`".into())
-        }
-        Some(elem) => Ok(elem),
+        Some(elem) => Ok((elem, name.endianness())),
         None => Err(format!(
             "holds the type `{name}`, which is not a bool, an integer, f16, f32 or f64: save `a.astype('float32')`"
         )),

@@ -29,7 +29,13 @@ impl Node {
         self.children().iter().any(|child| child.name == "check" || child.holds_checks())
     }
 
+    /// The fields of a `struct` are left out, since one may have a keyword's name.
     pub fn children(&self) -> &[Node] {
+        if self.name == "struct" { &[] } else { self.fields() }
+    }
+
+    /// All that its block holds.
+    pub fn fields(&self) -> &[Node] {
         self.block.as_deref().unwrap_or_default()
     }
 }
@@ -56,6 +62,8 @@ pub(crate) enum Literal {
     Integer(i128),
     Float(f64),
     Text(String),
+    /// The grammar allows it only as an argument of a kernel.
+    Null,
 }
 
 impl Entry {

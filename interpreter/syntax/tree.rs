@@ -35,9 +35,11 @@ pub(crate) enum ExprKind {
         to: Option<Box<Expr>>,
     },
     Field(Box<Expr>, String),
-    /// `sum(k in from..to, body)` has the op `Add`; likewise `Min` and `Max`.
+    /// `sum(k in from..to, body)` has the op `Add`; likewise `Mul`, `Min` and `Max`.
     Reduce {
         op: Op,
+        /// It is an `argmin` or an `argmax`.
+        gives_counter: bool,
         counter: String,
         from: Box<Expr>,
         to: Box<Expr>,

@@ -41,33 +41,38 @@ bool run(std::vector<std::string> command, const std::string& log) {
     return status == 0;
 }
 
-// A kernel has a descriptor, named as it is with ".kd" after.
-std::vector<std::string> kernel_symbols(const std::string& code) {
+// The data that a code object exports. A kernel has a descriptor among it, named as the kernel is with ".kd" after.
+std::vector<fs::path> data_symbols(const std::string& code) {
     auto& header = *reinterpret_cast<const Elf64_Ehdr*>(code.data());
     auto* sections = reinterpret_cast<const Elf64_Shdr*>(code.data() + header.e_shoff);
-    std::vector<std::string> kernels;
+    std::vector<fs::path> names;
     for (auto* section = sections; section < sections + header.e_shnum; section++) {
         if (section->sh_type != SHT_DYNSYM) continue;
         auto* symbols = reinterpret_cast<const Elf64_Sym*>(code.data() + section->sh_offset);
         for (size_t k = 0; k < section->sh_size / sizeof(Elf64_Sym); k++) {
             fs::path name = code.data() + sections[section->sh_link].sh_offset + symbols[k].st_name;
-            if (name.extension() == ".kd") kernels.push_back(name.stem());
+            if (ELF64_ST_TYPE(symbols[k].st_info) == STT_OBJECT) names.push_back(name);
         }
     }
-    return kernels;
+    return names;
 }
 
-// The kernels that can be named: by a name expression, or as `extern "C"`.
+// The kernels that can be named, by a name expression or as `extern "C"`, and the variables in no namespace.
 std::string module_table(const Program& program) {
     std::string table = "\nextern \"C\" [[gnu::visibility(\"default\")]] const stand_in::Kernel stand_in_kernels[] = {\n";
-    for (auto& kernel : kernel_symbols(program.code)) {
+    std::string variables = "extern \"C\" [[gnu::visibility(\"default\")]] const stand_in::Variable stand_in_variables[] = {\n";
+    for (auto& data : data_symbols(program.code)) {
+        std::string kernel = data.stem();
+        if (!data.has_extension() && !starts_with(kernel, "_"))
+            variables += "{\"" + kernel + "\", &::" + kernel + ", sizeof(::" + kernel + ")},\n";
+        if (data.extension() != ".kd") continue;
         std::string name = starts_with(kernel, "_Z") ? "" : "::" + kernel;
         for (auto& [expression, symbol] : program.symbols)
             if (symbol == kernel) name = expression;
         std::string entry = "stand_in::Entry<(" + name + ")>";
         if (!name.empty()) table += "{\"" + kernel + "\", " + entry + "::run, " + entry + "::sizes},\n";
     }
-    return table + "{}};\n";
+    return table + "{}};\n" + variables + "{}};\n";
 }
 
 // One block runs at a time, so `__shared__` is `static`. It is also `thread_local`, which gathers a module's shared

@@ -94,6 +94,7 @@ EXPORT int cuModuleLoadData(const void** out, const void* image) {
 }
 
 EXPORT int cuModuleGetFunction(const void** out, const void*, const char* name) { return give<const void*>(out, strdup(name)); }
+EXPORT int cuModuleGetGlobal_v2() { return not_supported; }
 EXPORT int cuFuncSetAttribute(void*, int, int) { return Success; }
 EXPORT int cuModuleUnload(void*) { return Success; }
 

@@ -36,4 +36,11 @@ struct Kernel {
     const Size* argument_sizes;
 };
 
+// Likewise `stand_in_variables`, of its `__constant__` and `__device__` variables.
+struct Variable {
+    const char* symbol;
+    const volatile void* address;
+    Size bytes;
+};
+
 }  // namespace stand_in

@@ -12,6 +12,7 @@
 #define __align__(n) __attribute__((aligned(n)))
 
 typedef stand_in::Size size_t;
+typedef long ptrdiff_t;
 typedef unsigned char uchar, uint8_t;
 typedef unsigned short ushort, uint16_t;
 typedef unsigned uint, uint32_t;

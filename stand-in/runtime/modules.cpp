@@ -87,6 +87,18 @@ EXPORT int hipModuleGetFunction(Function** out, Loaded* module, const char* symb
     return fail(NotFound);
 }
 
+EXPORT int hipModuleGetGlobal(void** address, size_t* bytes, Loaded* module, const char* symbol) {
+    ENTER;
+    if (!module) return fail(InvalidHandle);
+    for (auto* variable = static_cast<const Variable*>(dlsym(module->library, "stand_in_variables")); variable->symbol; variable++) {
+        if (std::strcmp(variable->symbol, symbol)) continue;
+        *address = const_cast<void*>(variable->address);
+        *bytes = variable->bytes;
+        return Success;
+    }
+    return fail(NotFound);
+}
+
 EXPORT int hipModuleLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                                  unsigned block_y, unsigned block_z, unsigned shared, Stream* stream, char** arguments,
                                  void** extra) {

@@ -1,14 +1,16 @@
 //! Chooses the compiler.
 
 use super::cpp::{Build, Rtc};
-use super::wgsl;
-use crate::source::{CompileError, Compiled, Language, Source};
+use super::{binary, shader};
+use crate::source::{CompileError, Compiled, Form, Language, Source};
 
-/// Compiles a kernel, and checks that its signature takes `source.params`. WGSL loads no library.
+/// Compiles a kernel, and checks that its signature takes what the launch will pass.
 pub fn compile(source: &Source) -> Result<Compiled, CompileError> {
-    match source.language {
-        Language::Wgsl => wgsl::compile(source),
-        Language::Cuda | Language::Hip => Build::new(source)?.compile(),
+    match (source.language, &source.form) {
+        (Language::Wgsl, Form::Prebuilt(file)) => shader::prepare_spirv(source, file),
+        (Language::Wgsl, _) => shader::compile_wgsl(source),
+        (Language::Cuda | Language::Hip, Form::Prebuilt(file)) => binary::prepare(source, file),
+        (Language::Cuda | Language::Hip, _) => Build::new(source)?.compile(),
     }
 }
 

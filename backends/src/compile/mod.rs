@@ -1,12 +1,14 @@
 //! Compiling users' kernels, with no device. The C++ compilers can crash: call them in a process of their own.
 
+mod binary;
 mod cache;
 mod cpp;
 mod dispatch;
+mod shader;
 mod signature;
-mod wgsl;
 
+pub(crate) use binary::has_variables;
 pub use cache::Cache;
 pub(crate) use cpp::Rtc;
 pub use dispatch::{compile, version};
-pub(crate) use wgsl::{Binding, reflect as reflect_wgsl};
+pub(crate) use shader::{Spirv, check_capabilities};

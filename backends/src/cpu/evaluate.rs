@@ -103,17 +103,18 @@ impl Evaluator<'_> {
         Ok(values)
     }
 
-    /// Evaluates a `sum`, `min` or `max` over a range. The body runs on batches of (lane, counter value) pairs, so the
+    /// Evaluates a fold over a range. The body runs on batches of (lane, counter value) pairs, so the
     /// batches are full whether the ranges are long or short.
     fn reduce(&self, op: Op, from: &Formula, to: &Formula, body: &Formula, lanes: &Lanes) -> Column {
         let counter = from.elem;
         let bounds = self.column(from, lanes)?.into_iter().zip(self.column(to, lanes)?);
         let ranges: Vec<_> =
             bounds.map(|(from, to)| counter.integer_from_bits(from)..counter.integer_from_bits(to)).collect();
-        if op != Op::Add {
+        if op.identity().is_none() {
             lanes.refuse(ranges.iter().position(Range::is_empty), Undefined::EmptyRange)?;
         }
-        let mut totals = vec![(op == Op::Add).then_some(0); ranges.len()];
+        let bits = |value: u8| body.elem.float_format().map_or(value.into(), |format| format.encode(value.into()));
+        let mut totals = vec![op.identity().map(bits); ranges.len()];
         let mut pairs = ranges
             .into_iter()
             .enumerate()

@@ -11,8 +11,8 @@ use crate::kernels::Work;
 use crate::process::flush_c_streams;
 use crate::source::Launch;
 use crate::{
-    Allocation, Builtin, Device, DeviceError, DeviceInfo, ErrorKind, Geometry, HostBuffer, MemoryKind, Region, Runtime,
-    Stream, Tensor,
+    Allocation, Builtin, CubeCall, Device, DeviceError, DeviceInfo, ErrorKind, Geometry, HostBuffer, MemoryKind,
+    Region, Runtime, Stream, Tensor,
 };
 
 pub(crate) struct GpuDevice<D: Driver> {
@@ -150,6 +150,10 @@ impl<D: Driver> Device for GpuDevice<D> {
             }
             _ => engine.run_cubecl_kernel(Work::Builtin(kernel, tensors, geometry), stream),
         })
+    }
+
+    fn launch_cube(&mut self, call: &CubeCall, stream: Option<Stream>) -> Result<(), DeviceError> {
+        self.run(|engine| engine.run_cubecl_kernel(Work::Cube(call), stream))
     }
 
     fn launch(&mut self, launch: &Launch<'_>) -> Result<(), DeviceError> {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use cubecl::ir::{DeviceProperties, HardwareProperties, MemoryDeviceProperties, VectorSize};
 use cubecl::prelude::{ComputeClient, CubeCount, KernelId};
@@ -17,17 +17,30 @@ use cubecl_cpp::hip::HipDialect;
 use cubecl_cpp::hip::mma::WmmaIntrinsicCompiler;
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
 use cubecl_runtime::validation::{validate_cube_dim, validate_units};
+use regex::Regex;
 
 use super::recorder::{Recorded, Recorder};
 use super::{Request, translate};
 use crate::compile::compile;
-use crate::source::{Argument, CompileError, Compiled, Language, Source};
+use crate::source::{Argument, CompileError, Compiled, Language, Param, Source};
 use crate::{Allocation, DeviceError, DeviceInfo, Elem, ErrorKind, Geometry, Tensor};
 
-/// How CubeCL declares a kernel's block of scalars and lengths, for CUDA and for HIP.
-const INFO_PARAMETERS: [&str; 2] = ["const __grid_constant__ info_st info", "const info_st* __restrict__ info_ptr"];
-/// Passed by value, the block needs no memory and no upload of its own, on any chip.
-const INFO_BY_VALUE: &str = "const info_st info";
+/// How CubeCL declares a kernel's block of scalars and lengths, for CUDA and for HIP, and its tensors' shapes.
+static INFO_PARAMETERS: LazyLock<Regex> = LazyLock::new(|| {
+    let info = r"const __grid_constant__ info_st info|const info_st\* __restrict__ info_ptr";
+    Regex::new(&format!(r"(const \w+\* __restrict__ dynamic_meta, )?({info})")).expect("it is valid")
+});
+/// The shapes, as a parameter that is indexed like the pointer which it replaces.
+const SHAPES: &str = "template <class T, int bytes> struct gpuspec_shapes {
+    T at[bytes / sizeof(T)];
+    __device__ T operator[](T k) const { return at[k]; }
+};
+";
+
+type Cuda = CudaDialect<CudaWmmaCompiler>;
+type Hip = HipDialect<WmmaIntrinsicCompiler>;
+pub(super) type CudaRecorder = Recorder<CppCompiler<Cuda>>;
+pub(super) type HipRecorder = Recorder<CppCompiler<Hip>>;
 
 pub(crate) trait Generator {
     /// The launches that do the request's work, in order. Its handles must come from [`handle_for`].
@@ -45,13 +58,9 @@ pub(crate) struct Generated {
 /// `None` where the device takes no C++.
 pub(crate) fn generator(device: &DeviceInfo) -> Option<Rc<dyn Generator>> {
     match device.supports.language? {
-        Language::Cuda => Some(CppGenerator::<CudaDialect<CudaWmmaCompiler>>::start(device, Language::Cuda, &[])),
+        Language::Cuda => Some(CppGenerator::<Cuda>::start(device, Language::Cuda, &[])),
         // The options are those that `cubecl-hip` compiles with.
-        Language::Hip => Some(CppGenerator::<HipDialect<WmmaIntrinsicCompiler>>::start(
-            device,
-            Language::Hip,
-            &["--std=c++17", "-O3"],
-        )),
+        Language::Hip => Some(CppGenerator::<Hip>::start(device, Language::Hip, &["--std=c++17", "-O3"])),
         Language::Wgsl => None,
     }
 }
@@ -64,15 +73,18 @@ pub(crate) fn handle_for(allocation: Allocation, bytes: u64) -> Handle {
 
 fn argument_for(binding: &Binding) -> Argument {
     let allocation = Allocation(binding.stream.value as usize);
-    Argument::Buffer { tensor: Tensor { allocation, offset: 0, elem: Elem::U8, shape: vec![binding.size] }, slack: 0 }
+    let (offset, shape) = (binding.offset_start.unwrap_or(0), vec![binding.size_in_used()]);
+    Argument::Buffer { tensor: Tensor { allocation, offset, elem: Elem::U8, shape }, slack: 0 }
 }
+
+/// A kernel with its bytes of shared memory.
+type Built = (Arc<Compiled>, u64);
 
 struct CppGenerator<D: Dialect> {
     client: ComputeClient<Recorder<CppCompiler<D>>>,
     language: Language,
     compiler_options: &'static [&'static str],
-    /// Each kernel with its bytes of shared memory.
-    built: RefCell<HashMap<KernelId, (Arc<Compiled>, u64)>>,
+    built: RefCell<HashMap<(KernelId, Vec<Param>), Built>>,
 }
 
 impl<D: Dialect> Generator for CppGenerator<D> {
@@ -95,13 +107,17 @@ impl<D: Dialect> CppGenerator<D> {
         let CubeCount::Static(x, y, z) = launch.grid else {
             return Err(DeviceError::new(ErrorKind::Missing, "the driver takes no grid that lies in a buffer"));
         };
-        let info = Argument::Struct(bytemuck::cast_slice(&launch.arguments.info.data).to_vec());
-        let arguments: Vec<_> = launch.arguments.buffers.iter().map(argument_for).chain([info]).collect();
+        let (buffers, info) = (&launch.arguments.buffers, &launch.arguments.info);
+        let (fixed, shapes) = info.data.split_at(info.dynamic_metadata_offset);
+        let blocks = [fixed, shapes].map(bytemuck::cast_slice::<_, u8>).into_iter().filter(|block| !block.is_empty());
+        let (params, arguments) = (buffers.iter().map(|buffer| (Param::Buffer, argument_for(buffer))))
+            .chain(blocks.map(|block| (Param::Bytes(block.len() as u64), Argument::Bytes(block.to_vec()))))
+            .unzip();
         let id = launch.kernel.id();
-        let block = [id.cube_dim.x, id.cube_dim.y, id.cube_dim.z];
-        let known = self.built.borrow().get(&id).cloned();
-        let (kernel, shared) = known.map_or_else(|| self.build(launch, &arguments, device), Ok)?;
-        self.built.borrow_mut().insert(id, (kernel.clone(), shared));
+        let (block, key) = ([id.cube_dim.x, id.cube_dim.y, id.cube_dim.z], (id, params));
+        let known = self.built.borrow().get(&key).cloned();
+        let (kernel, shared) = known.map_or_else(|| self.build(launch, &key.1, size_of_val(shapes), device), Ok)?;
+        self.built.borrow_mut().insert(key, (kernel.clone(), shared));
         Ok(Generated { kernel, arguments, geometry: Geometry { grid: Some([x, y, z]), block: Some(block) }, shared })
     }
 
@@ -109,9 +125,10 @@ impl<D: Dialect> CppGenerator<D> {
     fn build(
         &self,
         launch: &Recorded<CppCompiler<D>>,
-        arguments: &[Argument],
+        params: &[Param],
+        shape_bytes: usize,
         device: &DeviceInfo,
-    ) -> Result<(Arc<Compiled>, u64), DeviceError> {
+    ) -> Result<Built, DeviceError> {
         let Recorded { kernel, mode, .. } = launch;
         let refusal = |error: LaunchError| translate(&ServerError::Launch(error));
         // The block's size is written into the source, so the compiler would refuse it before the driver could.
@@ -124,15 +141,16 @@ impl<D: Dialect> CppGenerator<D> {
         };
         let written = (kernel.compile(&mut CppCompiler::default(), &options, *mode, kernel.address_type()))
             .map_err(|error| refusal(error.into()))?;
+        // Passed by value, these need no memory and no upload of their own, on any chip.
+        let address = if kernel.address_type().size() == 8 { "unsigned long long" } else { "unsigned" };
+        let by_value = match shape_bytes {
+            0 => "const info_st info".to_owned(),
+            _ => format!("const info_st info, const gpuspec_shapes<{address}, {shape_bytes}> dynamic_meta"),
+        };
+        let text = SHAPES.to_owned() + &INFO_PARAMETERS.replace(&written.source, by_value);
         let source = Source {
-            language: self.language,
-            text: INFO_PARAMETERS.iter().fold(written.source, |text, old| text.replacen(old, INFO_BY_VALUE, 1)),
-            directory: None,
-            entry: written.entrypoint_name,
             options: self.compiler_options.iter().map(|option| option.to_string()).collect(),
-            defines: Vec::new(),
-            params: arguments.iter().map(Argument::param).collect(),
-            target: device.arch.clone(),
+            ..Source::new(self.language, &text, &written.entrypoint_name, params.to_vec(), &device.arch)
         };
         let compiled = compile(&source).map_err(|error| match error {
             CompileError::Missing(why) | CompileError::Unsupported(why) => DeviceError::new(ErrorKind::Missing, why),

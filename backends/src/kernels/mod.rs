@@ -5,6 +5,7 @@
 
 mod builtin;
 mod call;
+pub mod cube;
 mod cubecl_support;
 mod formula;
 mod generator;

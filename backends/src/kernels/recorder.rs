@@ -4,7 +4,7 @@
 //! With this client the same functions work unchanged, and the caller does the launches itself.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cubecl::bytes::Bytes;
@@ -26,7 +26,7 @@ use cubecl_runtime::memory_management::ManagedMemoryHandle;
 use cubecl_runtime::storage::{BytesResource, BytesStorage, ManagedResource};
 
 use super::{configure, translate};
-use crate::DeviceError;
+use crate::{DeviceError, ErrorKind};
 
 /// One call of a `launch` function.
 pub(super) struct Recorded<C: Compiler> {
@@ -46,14 +46,25 @@ impl<C: Compiler> Recorder<C> {
         static STARTED: AtomicU16 = AtomicU16::new(0);
         configure();
         let layouts = ContiguousMemoryLayoutPolicy::new(properties.memory.alignment as usize);
-        let utilities = ServerUtilities::new(properties, Arc::default(), Launches(Mutex::default()), layouts);
+        let utilities = ServerUtilities::new(
+            properties,
+            Arc::default(),
+            Launches(Mutex::default(), AtomicBool::new(false)),
+            layouts,
+        );
         ComputeClient::init(&Number(STARTED.fetch_add(1, Ordering::Relaxed)), Server(Arc::new(utilities)))
     }
 
     /// What has been launched since the last call, in order.
     pub fn take(client: &ComputeClient<Self>) -> Result<Vec<Recorded<C>>, DeviceError> {
         client.flush().map_err(|error| translate(&error))?;
-        Ok(std::mem::take(&mut client.info().0.lock().unwrap_or_else(PoisonError::into_inner)))
+        let Launches(launches, wanted_memory) = client.info();
+        let launches = std::mem::take(&mut *launches.lock().unwrap_or_else(PoisonError::into_inner));
+        if wanted_memory.swap(false, Ordering::Relaxed) {
+            let why = "this kernel allocates from its client, which only CubeCL's runtime allows";
+            return Err(DeviceError::new(ErrorKind::Missing, why));
+        }
+        Ok(launches)
     }
 }
 
@@ -102,8 +113,9 @@ impl Device for Number {
     }
 }
 
-/// The list that the server fills on CubeCL's thread, and the client's owner empties.
-pub(super) struct Launches<C: Compiler>(Mutex<Vec<Recorded<C>>>);
+/// The list that the server fills on CubeCL's thread, and the client's owner empties; and whether anything has asked
+/// the client for memory.
+pub(super) struct Launches<C: Compiler>(Mutex<Vec<Recorded<C>>>, AtomicBool);
 
 impl<C: Compiler> std::fmt::Debug for Launches<C> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -114,7 +126,7 @@ impl<C: Compiler> std::fmt::Debug for Launches<C> {
 #[derive(Debug)]
 pub(super) struct Server<C: Compiler>(Arc<ServerUtilities<Self>>);
 
-/// Stands for each call of the server's that has to do with memory or time. Kernels get memory through their request.
+/// Stands for each call of the server's that would read memory or time. Kernels get memory through their request.
 fn only_launches<T>() -> T {
     panic!("a recorder takes only launches")
 }
@@ -163,7 +175,7 @@ impl<C: Compiler> ComputeServer for Server<C> {
     }
 
     fn initialize_memory(&mut self, _: ManagedMemoryHandle, _: u64, _: StreamId) {
-        only_launches()
+        self.0.info.1.store(true, Ordering::Relaxed);
     }
 
     fn read(&mut self, _: Vec<CopyDescriptor>, _: StreamId) -> DynFut<Result<Vec<Bytes>, ServerError>> {
@@ -171,11 +183,12 @@ impl<C: Compiler> ComputeServer for Server<C> {
     }
 
     fn write(&mut self, _: Vec<(CopyDescriptor, Bytes)>, _: StreamId) {
-        only_launches()
+        self.0.info.1.store(true, Ordering::Relaxed);
     }
 
     fn sync(&mut self, _: StreamId) -> DynFut<Result<(), ServerError>> {
-        only_launches()
+        // The launches will run in order, which is all that a caller can notice.
+        Box::pin(std::future::ready(Ok(())))
     }
 
     fn get_resource(&mut self, _: Binding, _: StreamId) -> Result<ManagedResource<BytesResource>, ServerError> {

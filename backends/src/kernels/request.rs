@@ -4,12 +4,13 @@ use cubecl::prelude::{ComputeClient, Runtime};
 use cubecl::server::Handle;
 
 use super::call::{KernelCall, too_many_rounds};
+use super::cube;
 use super::formula::{self, CUT_SHORT, FAULT_SLOTS, NO_FAULT, Sink};
 use crate::formula::Compute;
 use crate::undefined::Undefined;
-use crate::{Builtin, DeviceError, DeviceInfo, ErrorKind, Geometry, Tensor};
+use crate::{Builtin, CubeCall, DeviceError, DeviceInfo, ErrorKind, Geometry, Tensor};
 
-/// A formula or built-in kernel to run, which may take several launches.
+/// A formula, or a built-in or `#[cube]` kernel, to run, which may take several launches.
 pub(crate) struct Request<'a> {
     pub work: Work<'a>,
     pub device: &'a DeviceInfo,
@@ -26,6 +27,7 @@ pub(crate) enum Work<'a> {
     /// Counts the positions at which the formula is true.
     Count(&'a Compute<'a>),
     Builtin(Builtin, &'a [Tensor], Geometry),
+    Cube(&'a CubeCall),
 }
 
 /// What a kernel may need beside its tensors.
@@ -44,6 +46,7 @@ impl<'a> Work<'a> {
         match self {
             Work::Store(compute) | Work::Count(compute) => compute.tensors,
             Work::Builtin(_, tensors, _) => tensors,
+            Work::Cube(call) => &call.tensors,
         }
     }
 }
@@ -55,6 +58,7 @@ impl Request<'_> {
             Work::Store(compute) => formula::run(call(compute.geometry)?, compute, Sink::Store),
             Work::Count(compute) => formula::run(call(compute.geometry)?, compute, Sink::Count),
             Work::Builtin(kernel, _, geometry) => super::builtin::run(call(geometry)?, kernel),
+            Work::Cube(call) => cube::run(client, call, self.handles),
         }
     }
 }

@@ -6,4 +6,4 @@ mod search;
 pub use load::{Library, try_load};
 pub(crate) use load::{LoadError, Loaded, load};
 pub use search::cuda_program;
-pub(crate) use search::{cuda_roots, rocm_roots};
+pub(crate) use search::{cuda_roots, on_path, rocm_roots};

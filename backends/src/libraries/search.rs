@@ -28,9 +28,11 @@ pub(crate) fn cuda_roots() -> Vec<PathBuf> {
 
 /// One of the CUDA toolkit's programs: on `PATH`, or else in a toolkit's folder.
 pub fn cuda_program(name: &str) -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::split_paths(&path).chain(cuda_roots().into_iter().map(|root| root.join("bin")));
-    folders.map(|folder| folder.join(name)).find(|file| file.is_file())
+    on_path(name).or_else(|| cuda_roots().iter().map(|root| root.join("bin").join(name)).find(|file| file.is_file()))
+}
+
+pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 
 /// Folders that may hold ROCm.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formula::Compute;
 use crate::source::Launch;
-use crate::{Builtin, DeviceInfo, Elem};
+use crate::{Builtin, DeviceInfo, Elem, Scalar};
 
 /// One device, used from one thread.
 ///
@@ -71,6 +71,10 @@ pub trait Device {
         geometry: Geometry,
         stream: Option<Stream>,
     ) -> Result<(), DeviceError>;
+
+    fn launch_cube(&mut self, _call: &CubeCall, _stream: Option<Stream>) -> Result<(), DeviceError> {
+        Err(DeviceError::new(ErrorKind::Missing, format!("{} runs no `#[cube]` kernels", self.info().id.backend)))
+    }
 
     fn launch(&mut self, _launch: &Launch<'_>) -> Result<(), DeviceError> {
         let message = format!("{} runs formulas and built-in kernels, not kernel source", self.info().id.backend);
@@ -148,6 +152,17 @@ impl Tensor {
     pub fn region(&self) -> Region {
         Region { allocation: self.allocation, offset: self.offset, bytes: self.elements() * self.elem.size() as u64 }
     }
+}
+
+/// What a spec gives one of a crate's own `#[cube]` kernels.
+#[derive(Clone)]
+pub struct CubeCall {
+    pub name: String,
+    /// One for each argument. `None` stands for the next of `tensors`.
+    pub scalars: Vec<Option<Scalar>>,
+    pub tensors: Vec<Tensor>,
+    pub defines: Vec<(String, String)>,
+    pub geometry: Geometry,
 }
 
 /// Blocks in the grid and threads in a block. A formula or built-in kernel chooses what is left out.

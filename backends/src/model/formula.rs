@@ -36,8 +36,8 @@ pub enum Term {
     Apply(Op, Vec<Formula>),
     /// Condition, then, else. Only the chosen side is evaluated.
     Select(Box<[Formula; 3]>),
-    /// Folds `body` with `Add`, `Min` or `Max`, in order, over a counter that has the type of the bounds.
-    /// An empty sum is 0; an empty `Min` or `Max` is an [`ErrorKind::Spec`](crate::ErrorKind::Spec).
+    /// Folds `body` with `Add`, `Mul`, `Min` or `Max`, in order, over a counter that has the type of the bounds.
+    /// An empty sum is 0, and an empty product 1; an empty `Min` or `Max` is an [`ErrorKind::Spec`](crate::ErrorKind::Spec).
     Reduce { op: Op, from: Box<Formula>, to: Box<Formula>, body: Box<Formula> },
 }
 
@@ -99,6 +99,17 @@ pub enum Op {
     Clz,
     IsNan,
     IsInf,
+}
+
+impl Op {
+    /// What a fold with it gives for an empty range, if anything.
+    pub fn identity(self) -> Option<u8> {
+        match self {
+            Op::Add => Some(0),
+            Op::Mul => Some(1),
+            _ => None,
+        }
+    }
 }
 
 /// One launch of a formula.

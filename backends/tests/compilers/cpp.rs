@@ -51,7 +51,7 @@ fn arguments_must_fit(language: Language) {
         (2, Buffer, "argument 3 of `k` is an integer of 64 bits, but the launch gives a buffer"),
         (3, Scalar(U32), "argument 4 of `k` is a float of 32 bits, but the launch gives a scalar (u32)"),
     ] {
-        let mut params = right;
+        let mut params = right.clone();
         params[index] = wrong;
         assert_eq!(misfit(&source(language, text, &params)), (message.to_owned(), Some(index)));
     }
@@ -164,7 +164,10 @@ fn a_probe_names_the_library(language: Language) {
 fn only_a_pointer_to_const_is_not_written(language: Language) {
     let text = r#"typedef const float* In;
         extern "C" __global__ void k(In a, float* b, const volatile int* __restrict__ c, int* const d, const int** e) {}"#;
-    assert_eq!(compile(&source(language, text, &[Buffer; 5])).unwrap().writes, [false, true, false, true, true]);
+    assert_eq!(
+        Vec::from_iter(compile(&source(language, text, &vec![Buffer; 5])).unwrap().writes()),
+        [false, true, false, true, true]
+    );
 }
 
 fn static_shared_memory_is_seen(language: Language) {

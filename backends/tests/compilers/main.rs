@@ -44,22 +44,13 @@ fn source(language: Language, text: &str, params: &[Param]) -> Source {
         Language::Hip => "gfx90a:sramecc+:xnack-",
         Language::Wgsl => "",
     };
-    Source {
-        language,
-        text: text.to_owned(),
-        directory: None,
-        entry: "k".to_owned(),
-        options: Vec::new(),
-        defines: Vec::new(),
-        params: params.to_vec(),
-        target: target.to_owned(),
-    }
+    Source::new(language, text, "k", params.to_vec(), target)
 }
 
 #[track_caller]
 fn misfit(source: &Source) -> (String, Option<usize>) {
     match compile(source) {
-        Err(CompileError::Signature { message, argument }) => (message, argument),
+        Err(CompileError::Signature { message, path, .. }) => (message, path.first().copied()),
         other => panic!("{:#?}", other.map(|compiled| compiled.symbol)),
     }
 }

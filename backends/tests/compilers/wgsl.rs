@@ -26,14 +26,14 @@ fn arguments_must_fit(language: Language) {
         @compute @workgroup_size(8, 2) fn k() { y[0] = a * x[0]; }";
     let right = [Scalar(F32), Buffer, Buffer];
     let compiled = compile(&source(language, text, &right)).unwrap();
-    assert_eq!((compiled.block, compiled.writes), (Some([8, 2, 1]), vec![false, false, true]));
+    assert_eq!((compiled.block, Vec::from_iter(compiled.writes())), (Some([8, 2, 1]), vec![false, false, true]));
     for (index, wrong, message) in [
         (0, Scalar(U32), "argument 1 of `k` is a uniform f32, but the launch gives a scalar (u32)"),
         (0, Scalar(F64), "argument 1 of `k` is a uniform f32, but the launch gives a scalar (f64)"),
         (0, Buffer, "argument 1 of `k` is a uniform f32, but the launch gives a buffer"),
         (1, Scalar(F32), "argument 2 of `k` is a storage buffer, but the launch gives a scalar (f32)"),
     ] {
-        let mut params = right;
+        let mut params = right.clone();
         params[index] = wrong;
         assert_eq!(misfit(&source(language, text, &params)), (message.to_owned(), Some(index)));
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use gpuspec_backends::compile::compile;
-use gpuspec_backends::source::{Argument, CompileError, Compiled, Language, Launch, Source};
+use gpuspec_backends::source::{Argument, CompileError, Compiled, Language, Launch, Param, Source};
 use gpuspec_backends::{
     Allocation, Backend, Device, DeviceError, Elem, ErrorKind, Geometry, MemoryKind, Region, Scalar, Stream, Tensor,
 };
@@ -68,16 +68,11 @@ impl Rig {
             Backend::Hip => (Language::Hip, cpp),
             _ => (Language::Wgsl, wgsl),
         };
-        let source = Source {
-            language,
-            text: text.to_owned(),
-            directory: None,
-            entry: "k".to_owned(),
-            options: Vec::new(),
-            defines: Vec::new(),
-            params: arguments.iter().map(Argument::param).collect(),
-            target: info.arch.clone(),
+        let param = |argument: &Argument| match argument {
+            Argument::Scalar(scalar) => Param::Scalar(scalar.elem),
+            _ => Param::Buffer,
         };
+        let source = Source::new(language, text, "k", arguments.iter().map(param).collect(), &info.arch);
         match compile(&source) {
             Ok(compiled) => Ok(Arc::new(compiled)),
             Err(CompileError::Missing(reason)) => Err(DeviceError::new(ErrorKind::Missing, reason)),

@@ -132,16 +132,8 @@ impl Workbench {
 
     fn compile(&self, text: &str, entry: &str, buffers: usize) -> Result<Arc<Compiled>, Refusal> {
         let language = self.language();
-        let source = Source {
-            language,
-            text: text.to_owned(),
-            directory: None,
-            entry: entry.to_owned(),
-            options: Vec::new(),
-            defines: Vec::new(),
-            params: vec![Param::Buffer; buffers],
-            target: if language == Language::Wgsl { String::new() } else { self.device.info().arch.clone() },
-        };
+        let target = if language == Language::Wgsl { "" } else { &self.device.info().arch };
+        let source = Source::new(language, text, entry, vec![Param::Buffer; buffers], target);
         compile::compile(&source).map(Arc::new).map_err(|error| Refusal::new(RungOutcome::Failed, error))
     }
 

@@ -7,7 +7,8 @@ use super::{Readings, explain};
 use crate::execute::ledger::Stored;
 use crate::execute::poison::PoisonScanner;
 use crate::expr::{
-    self, Column, Elements, EvalError, Evaluator, Input, Layout, Number, NumberClass, Positions, Tree, View, in_lane,
+    self, Column, Elements, EvalError, Evaluator, Input, Layout, Memo, Number, NumberClass, Positions, Tree, View,
+    in_lane,
 };
 use crate::outcome::ErrorMap;
 use crate::plan::model::{Data, Expectation, Rule, Tolerance};
@@ -76,6 +77,7 @@ pub(super) struct BatchJudge<'a> {
     pub map: ErrorMap,
     scanner: PoisonScanner,
     readings: &'a Readings,
+    memo: Memo,
 }
 
 impl<'a> BatchJudge<'a> {
@@ -95,6 +97,7 @@ impl<'a> BatchJudge<'a> {
         for (input, indices) in expectation.trees().into_iter().flat_map(Tree::reads) {
             if indices.is_empty()
                 && input != subject
+                && !layouts[input.buffer].is_host
                 && input.view != View::Reference
                 && !shown.contains(&input)
                 && shown.len() < MOST_INPUTS_SHOWN
@@ -111,6 +114,7 @@ impl<'a> BatchJudge<'a> {
             map: explain::empty_map(layout),
             scanner,
             readings,
+            memo: Memo::default(),
         }
     }
 
@@ -121,7 +125,7 @@ impl<'a> BatchJudge<'a> {
         held: &Stored<&[u8]>,
         inputs: &[(Input, &dyn Elements)],
     ) -> Result<Tally, EvalError> {
-        let evaluator = Evaluator::new(self.layouts, &self.layout.shape, inputs);
+        let evaluator = Evaluator::new(self.layouts, &self.layout.shape, inputs).with_memo(&self.memo);
         if self.is_plainly_right(&evaluator, at, held)? {
             return Ok(Tally { judged: at.lanes() as u64, ..Tally::default() });
         }
@@ -131,7 +135,7 @@ impl<'a> BatchJudge<'a> {
             Rule::Equals(data, tolerance) => self.unequal(&evaluator, data, tolerance, at, &got)?,
             Rule::Holds(condition) => {
                 let holds = self.readings.during(inputs, |inputs| {
-                    Evaluator::new(self.layouts, &self.layout.shape, inputs).values(condition, at)
+                    Evaluator::new(self.layouts, &self.layout.shape, inputs).with_memo(&self.memo).values(condition, at)
                 });
                 let holds = holds?.into_low_bits();
                 (0..got.len()).filter(|&lane| in_lane(&holds, lane) == 0).map(|lane| (lane, None)).collect()

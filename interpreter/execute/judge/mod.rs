@@ -53,6 +53,8 @@ impl Judge<'_, '_> {
             | Action::Compute { .. }
             | Action::Builtin { .. }
             | Action::Launch { .. }
+            | Action::Cube { .. }
+            | Action::Host { .. }
             | Action::Stream
             | Action::Sync(_)
             | Action::Bench { .. } => Ok(()),

@@ -12,7 +12,7 @@ use crate::execute::judge::parts_read;
 use crate::execute::ledger::{Contents, Inputs, Origin, Stored, borrowed, reference};
 use crate::execute::memory::DeviceMemory;
 use crate::execute::protocol::StepResult;
-use crate::expr::{BufferId, Elements, EvalError, Evaluator, Input, NumberClass, Positions, Term, Tree, View};
+use crate::expr::{BufferId, Elements, EvalError, Evaluator, Fold, Input, NumberClass, Positions, Term, Tree, View};
 use crate::plan::model::Part;
 
 pub(super) enum Kernel {
@@ -118,9 +118,9 @@ fn count_marks(tree: &Tree, poisoned: &BTreeMap<BufferId, RoaringTreemap>) -> Op
             let [then, otherwise] = [then, otherwise].map(|side| side.take().unwrap_or(Tree::integer(0)));
             Some(Tree::select(tree.operands[0].clone(), then, otherwise))
         }
-        (Term::Reduce { .. }, [_, _, body]) => body.take().map(|body| {
+        (Term::Reduce(_), [_, _, body]) => body.take().map(|body| {
             let operands = [tree.operands[0].clone(), tree.operands[1].clone(), body];
-            Tree::new(NumberClass::Integer, Term::Reduce { op: Op::Add, keeps_nan: false }, operands)
+            Tree::new(NumberClass::Integer, Term::Reduce(Fold::of(Op::Add)), operands)
         }),
         _ => None,
     };

@@ -8,9 +8,9 @@ use gpuspec_backends::{Builtin, HostBuffer, Scalar};
 use super::contents::{Absent, Contents, Origin, Recipe, Reinterpreted, Repeated, Stored, Unrounded};
 use super::reference;
 use crate::execute::batches;
-use crate::expr::{self, BufferId, Elements, EvalError, Input, Layout, Tree, View};
+use crate::expr::{self, BufferId, Column, Elements, EvalError, Input, Layout, Memo, Tree, View};
 use crate::plan::UNKNOWN_REFERENCE_HELP;
-use crate::plan::model::{Action, Data, Part};
+use crate::plan::model::{Action, Argument, Data, Part};
 
 /// Elements that cost more than this are worked out once and kept, or a chain of recipes would cost ever more.
 pub(crate) const COSTLY: u64 = 400;
@@ -61,7 +61,7 @@ impl Ledger {
     #[deny(clippy::wildcard_enum_match_arm)]
     pub fn record(&mut self, action: &Action, uploaded: Option<Origin>, keeps_references: bool) {
         match action {
-            Action::Allocate { whole: to, .. } | Action::Write { to, .. } => {
+            Action::Allocate { whole: to, .. } | Action::Write { to, .. } | Action::Host { whole: to, .. } => {
                 if let Some(origin) = uploaded {
                     self.give(to, origin);
                 }
@@ -70,10 +70,14 @@ impl Ledger {
             Action::Memset { to, byte, .. } => self.give_byte(to, *byte),
             Action::Copy { from, to, .. } => self.copy(from, to),
             Action::Poison(part) => self.forget(part),
-            Action::Compute { .. } | Action::Builtin { .. } | Action::Launch { .. } if !keeps_references => {}
+            Action::Compute { .. } | Action::Builtin { .. } | Action::Launch { .. } | Action::Cube { .. }
+                if !keeps_references => {}
             Action::Compute { to, kernel, .. } => self.compute(to, &kernel.reference()),
             Action::Builtin { kernel, inputs, output, .. } => self.builtin(*kernel, inputs, output),
             Action::Launch { writes, .. } => writes.iter().for_each(|part| self.lose_reference(part)),
+            Action::Cube { arguments, .. } => {
+                arguments.iter().filter_map(Argument::part).for_each(|part| self.lose_reference(part))
+            }
             Action::Stream | Action::Sync(_) | Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => {}
         }
     }
@@ -89,6 +93,9 @@ impl Ledger {
         self.settle_inputs(tree, false);
         let origin = self.origin(to, data, got);
         let elem = origin.elements.elem();
+        if self.layouts[to.buffer].is_host {
+            return Ok(Upload { origin: unrounded(&origin, to.range.clone())?, staged: Staged::No });
+        }
         if to.elements() * elem.size() as u64 > SMALL && origin.cost <= COSTLY {
             return Ok(Upload { origin, staged: Staged::No });
         }
@@ -139,7 +146,14 @@ impl Ledger {
         inputs.extend(self.inputs([tree]));
         let output = self.layouts[buffer].clone();
         Origin::new(
-            Recipe { tree: tree.clone(), layouts: self.layouts.clone(), output, inputs, is_exact },
+            Recipe {
+                tree: tree.clone(),
+                layouts: self.layouts.clone(),
+                output,
+                inputs,
+                is_exact,
+                memo: Memo::default(),
+            },
             self.cost(tree),
         )
     }
@@ -284,10 +298,19 @@ fn bytes_of(source: &Origin, run: Range<u64>) -> Result<Vec<u8>, EvalError> {
 
 /// The floats of a run of elements.
 pub(super) fn floats_of(elements: &dyn Elements, run: Range<u64>, is_costly: bool) -> Result<Vec<f64>, EvalError> {
-    batches::reserve((run.end - run.start).saturating_mul(8))?;
-    let mut values = vec![0.0; (run.end - run.start) as usize];
+    values_of(elements, run, is_costly, |column| column.floats().into_owned())
+}
+
+fn values_of<T: Copy + Default + Send>(
+    elements: &dyn Elements,
+    run: Range<u64>,
+    is_costly: bool,
+    convert: fn(&Column) -> Vec<T>,
+) -> Result<Vec<T>, EvalError> {
+    batches::reserve((run.end - run.start).saturating_mul(size_of::<T>() as u64))?;
+    let mut values = vec![T::default(); (run.end - run.start) as usize];
     batches::fill(&mut values, 1, run.start, is_costly, |at, share| {
-        share.copy_from_slice(&expr::spread(elements.values(at)?.floats().into_owned(), share.len()));
+        share.copy_from_slice(&expr::spread(convert(&elements.values(at)?), share.len()));
         Ok(())
     })?;
     Ok(values)
@@ -296,11 +319,17 @@ pub(super) fn floats_of(elements: &dyn Elements, run: Range<u64>, is_costly: boo
 fn settled(source: &Origin, run: Range<u64>, view: View) -> Result<Origin, EvalError> {
     let (elem, start) = (source.elements.elem(), run.start);
     if view == View::Reference && elem.is_float() {
-        let shifted = start.wrapping_add_signed(source.shift)..run.end.wrapping_add_signed(source.shift);
-        return Ok(Origin::new(
-            Unrounded { elem, start, values: floats_of(&*source.elements, shifted, source.cost > COSTLY)? },
-            0,
-        ));
+        return unrounded(source, run);
     }
     Ok(Origin::new(Stored { elem, start, bytes: bytes_of(source, run)? }, 0))
+}
+
+fn unrounded(source: &Origin, run: Range<u64>) -> Result<Origin, EvalError> {
+    let (elements, start, is_costly) = (&*source.elements, run.start, source.cost > COSTLY);
+    let shifted = start.wrapping_add_signed(source.shift)..run.end.wrapping_add_signed(source.shift);
+    let values = match elements.elem().is_float() {
+        true => Column::Float(floats_of(elements, shifted, is_costly)?),
+        false => Column::from_wide(values_of(elements, shifted, is_costly, |column| column.wide().into_owned())?),
+    };
+    Ok(Origin::new(Unrounded { elem: elements.elem(), start, values }, 0))
 }

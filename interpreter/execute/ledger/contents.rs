@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use gpuspec_backends::Elem;
 
-use crate::expr::{self, Column, Elements, EvalError, Evaluator, Input, Layout, Positions, Tree};
+use crate::expr::{self, Column, Elements, EvalError, Evaluator, Input, Layout, Memo, Positions, Tree};
 
 type Evaluated<T> = Result<T, EvalError>;
 
@@ -75,6 +75,13 @@ pub(super) struct Recipe {
     pub inputs: Vec<(Input, Arc<dyn Elements>)>,
     /// A reference's floats are not rounded to the buffer's type.
     pub is_exact: bool,
+    pub memo: Memo,
+}
+
+impl Recipe {
+    fn with_evaluator<T>(&self, work: impl FnOnce(Evaluator<'_>) -> T) -> T {
+        work(Evaluator::new(&self.layouts, &self.output.shape, &borrowed(&self.inputs)).with_memo(&self.memo))
+    }
 }
 
 pub(crate) fn borrowed(inputs: &[(Input, Arc<dyn Elements>)]) -> Vec<(Input, &dyn Elements)> {
@@ -87,28 +94,23 @@ impl Elements for Recipe {
     }
 
     fn bits(&self, at: &Positions) -> Evaluated<Vec<u64>> {
-        Evaluator::new(&self.layouts, &self.output.shape, &borrowed(&self.inputs)).bits(
-            &self.tree,
-            self.output.elem,
-            at,
-        )
+        self.with_evaluator(|evaluator| evaluator.bits(&self.tree, self.output.elem, at))
     }
 
     fn values(&self, at: &Positions) -> Evaluated<Column> {
-        if self.is_exact && self.output.elem.is_float() {
-            return Ok(Evaluator::new(&self.layouts, &self.output.shape, &borrowed(&self.inputs))
-                .values(&self.tree, at)?
-                .into_float());
+        if self.output.is_host || (self.is_exact && self.output.elem.is_float()) {
+            let values = self.with_evaluator(|evaluator| evaluator.values(&self.tree, at))?;
+            return Ok(if self.output.elem.is_float() { values.into_float() } else { values });
         }
         Ok(expr::decode(self.output.elem, &self.bits(at)?))
     }
 }
 
-/// Floats that have been worked out in f64, from the position `start` on.
+/// Values that have been worked out, exactly or in f64, from the position `start` on.
 pub(super) struct Unrounded {
     pub elem: Elem,
     pub start: u64,
-    pub values: Vec<f64>,
+    pub values: Column,
 }
 
 impl Elements for Unrounded {
@@ -121,7 +123,7 @@ impl Elements for Unrounded {
     }
 
     fn values(&self, at: &Positions) -> Evaluated<Column> {
-        Ok(Column::Float(at.map(|position| self.values[(position - self.start) as usize])))
+        Ok(self.values.pick(&at.map(|position| (position - self.start) as usize)))
     }
 }
 

@@ -19,16 +19,8 @@ const BLOCKS_FOR_EACH_UNIT: u32 = 2;
 
 /// `None` on a device whose language starts shared memory as zeros.
 pub(crate) fn source(device: &DeviceInfo) -> Option<Source> {
-    Some(Source {
-        language: device.supports.language.filter(|_| device.supports.dynamic_shared)?,
-        text: TEXT.to_owned(),
-        directory: None,
-        entry: "gpuspec_poison".to_owned(),
-        options: Vec::new(),
-        defines: Vec::new(),
-        params: vec![Param::Scalar(Elem::U32); 2],
-        target: device.arch.clone(),
-    })
+    let language = device.supports.language.filter(|_| device.supports.dynamic_shared)?;
+    Some(Source::new(language, TEXT, "gpuspec_poison", vec![Param::Scalar(Elem::U32); 2], &device.arch))
 }
 
 pub(in crate::execute) fn launch(

@@ -17,7 +17,7 @@ const BYTES: u64 = 64;
 type Move = (Action, bool);
 
 fn plan(elems: &[Elem], has_data: &[bool], moves: &[Move]) -> Plan {
-    let layout = |&elem: &Elem| Layout { name: "x".into(), elem, shape: vec![BYTES / elem.size() as u64] };
+    let layout = |&elem: &Elem| Layout::new("x", elem, vec![BYTES / elem.size() as u64]);
     let buffers: Vec<Layout> = elems.iter().map(layout).collect();
     let allocations = has_data.iter().enumerate().map(|(buffer, has_data)| Action::Allocate {
         whole: Part::whole(buffer, &buffers),

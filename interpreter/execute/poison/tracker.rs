@@ -14,7 +14,7 @@ use super::scanner::{Findings, PoisonScanner};
 use crate::execute::protocol::{Halt, StepResult};
 use crate::expr::{BufferId, Layout};
 use crate::outcome::{Failure, Kind};
-use crate::plan::model::{Action, Part, Plan, StepId};
+use crate::plan::model::{Action, Argument, Part, Plan, StepId};
 
 pub(crate) struct PoisonTracker<'a> {
     layouts: &'a [Layout],
@@ -79,7 +79,15 @@ impl<'a> PoisonTracker<'a> {
                 self.histories[to.buffer].overwrite(to, Written::Wholly, self.layouts)
             }
             Action::Launch { writes, .. } => writes.iter().for_each(|part| self.lend(part)),
-            Action::Stream | Action::Sync(_) | Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => {}
+            Action::Cube { arguments, .. } => {
+                arguments.iter().filter_map(Argument::part).for_each(|part| self.lend(part))
+            }
+            Action::Host { .. }
+            | Action::Stream
+            | Action::Sync(_)
+            | Action::Expect(_)
+            | Action::Assert(_)
+            | Action::Bench { .. } => {}
         }
     }
 

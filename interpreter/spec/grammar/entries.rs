@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::rule::{ARGUMENT, BLOCK, Rule, Value};
+use super::rule::{ARGUMENT, BLOCK, Place, Rule, Value};
 use super::walk::name_span;
 use crate::spec::words::{brief, unit_like};
 use crate::spec::{Entry, Keyword, Literal, Node, Problem, Property, Span, is_name};
@@ -116,7 +116,10 @@ fn properties(node: &Node, rule: &Rule, problems: &mut Vec<Problem>) {
         } else if let Some((_, kind)) = known(rule).find(|(known, _)| known == name) {
             problems.extend(value(entry, kind));
         } else if rule.binds {
-            problems.extend(identifier(name, name_span).or_else(|| value(entry, Value::Expression)));
+            // A variable of C++ may stand in a namespace.
+            let mut parts = name.splitn(if rule.keywords == [Keyword::Symbol] { usize::MAX } else { 1 }, "::");
+            let kind = if rule.more.0 == Value::Argument { Value::Argument } else { Value::Expression };
+            problems.extend(parts.find_map(|part| identifier(part, name_span)).or_else(|| value(entry, kind)));
         } else {
             problems.push(unknown_property(node, rule, name, name_span));
         }
@@ -146,7 +149,7 @@ fn combinations(node: &Node, rule: &Rule, complete: bool, problems: &mut Vec<Pro
         BLOCK => node.block.as_ref().map(|_| name_span(node)),
         _ => {
             let property = node.props.iter().find(|property| property.name == what)?;
-            (!matches!((what, &property.value.value), ("bitwise" | "signed-zero", Literal::Bool(false))))
+            (!matches!((what, &property.value.value), ("bitwise" | "signed-zero" | "close", Literal::Bool(false))))
                 .then(|| property.name_span.clone())
         }
     };
@@ -175,10 +178,22 @@ fn combinations(node: &Node, rule: &Rule, complete: bool, problems: &mut Vec<Pro
         let problem = Problem::at(&node.span, format!("`{}` needs {what}", node.name));
         problems.push(problem.help(format!("give {}", ways.join(", or "))));
     }
-    if rule.keywords == [Keyword::Define] && node.props.is_empty() {
-        problems.push(Problem::at(&node.span, "`define` defines nothing").help(format!("the form is `{}`", rule.form)));
+    if matches!(rule.keywords, [Keyword::Define | Keyword::Bind | Keyword::Symbol]) && node.props.is_empty() {
+        let verb = if node.name == "define" { "defines" } else { "names" };
+        let problem = Problem::at(&node.span, format!("`{}` {verb} nothing", node.name));
+        problems.push(problem.help(format!("the form is `{}`", rule.form)));
     }
-    let needs = [("message", &["fails"][..], "`fails=`"), ("at-least", &["bytes", "flops"], "`bytes=` or `flops=`")];
+    if rule.places == [Place::Struct] {
+        problems.extend(identifier(&node.name, &name_span(node)));
+    }
+    if let ([Keyword::Function], [_, parameters @ .., _]) = (rule.keywords, &node.args[..]) {
+        problems.extend(parameters.iter().filter_map(|parameter| value(parameter, Value::Name)));
+    }
+    let needs = [
+        ("key", &["file"][..], "`file=`"),
+        ("message", &["fails"][..], "`fails=`"),
+        ("at-least", &["bytes", "flops"], "`bytes=` or `flops=`"),
+    ];
     for (property, others, wanted) in needs.into_iter().filter(|_| !rule.binds) {
         if let Some(span) = given(property).filter(|_| others.iter().all(|other| given(other).is_none())) {
             problems
@@ -196,12 +211,15 @@ fn identifier(name: &str, span: &Span) -> Option<Problem> {
 
 fn value(entry: &Entry, kind: Value) -> Option<Problem> {
     if let Some((_, span)) = entry.annotation.as_ref().filter(|_| kind != Value::Argument) {
-        let problem = Problem::at(span, "a type annotation stands only on a kernel's argument in `launch`");
+        let problem = Problem::at(span, "a type annotation stands only on a kernel's argument or a struct's field");
         return Some(problem.help("remove it; a conversion is written \"f32(x)\""));
     }
     let (text, written) = (entry.text(), entry.span.text());
     let refuse = |message: &str, help: &str| Some(Problem::at(&entry.span, message).help(help));
     match kind {
+        _ if kind != Value::Argument && matches!(entry.value, Literal::Null) => {
+            refuse("`#null` stands only for a kernel's pointer", "give a value, or leave this out")
+        }
         Value::Expression | Value::Argument => None,
         Value::Name => identifier(text, &entry.span),
         Value::OneOf(words) => (!words.contains(&text)).then(|| {

@@ -15,6 +15,7 @@ pub(super) enum Place {
     Data,
     Cases,
     Target,
+    Struct,
 }
 
 impl Place {
@@ -28,6 +29,7 @@ impl Place {
             Place::Data => "in the block of a `buffer`, `write` or `expect`",
             Place::Cases => "in `cases`",
             Place::Target => "in a `target`",
+            Place::Struct => "in a `struct`",
         }
     }
 }
@@ -36,7 +38,7 @@ impl Place {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Value {
     Expression,
-    /// An expression that may have a type annotation.
+    /// An expression that may have a type annotation, or `#null`.
     Argument,
     /// A name that expressions can use.
     Name,

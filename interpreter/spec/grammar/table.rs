@@ -1,6 +1,6 @@
 //! The grammar.
 
-use super::rule::Place::{self, Cases, Check, Data, File, Kernel, Launch, Steps, Target};
+use super::rule::Place::{self, Cases, Check, Data, File, Kernel, Launch, Steps, Struct, Target};
 use super::rule::Value::{Argument, Expression, Label, Name, OneOf, Options, Path, Source, Text};
 use super::rule::{ARGUMENT, BLOCK, Block, Properties, Rule};
 use crate::spec::Keyword;
@@ -31,6 +31,9 @@ const UNOBSERVED: Properties = &[("unobserved", Text)];
 const STREAM: Properties = &[("stream", Name)];
 const MEMORY: Properties = &[("memory", Expression), ("guard", Expression)];
 const FILE: Properties = &[("file", Path)];
+const ARRAY: Properties = &[("file", Path), ("key", Text)];
+const ENTRY: Properties = &[("entry", Label)];
+const OPTIONS: Properties = &[("options", Options)];
 const REASON: Properties = &[("reason", Text)];
 const GEOMETRY: Properties = &[("grid", Expression), ("block", Expression)];
 const BUILT_IN_SETTINGS: Properties = &[
@@ -47,6 +50,7 @@ const COMPARISON: Properties = &[
     ("abs", Expression),
     ("rel", Expression),
     ("ulp", Expression),
+    ("close", Expression),
     ("outliers", Expression),
     ("bitwise", Expression),
     ("signed-zero", Expression),
@@ -67,12 +71,29 @@ const PLAIN: Rule = Rule {
     needs: None,
 };
 
+const SOURCE: Rule = Rule {
+    places: &[Kernel],
+    more: (Source, 1),
+    exclusive: &[&[ARGUMENT, "file"]],
+    needs: Some(("source", &[ARGUMENT, "file"])),
+    ..PLAIN
+};
+
 /// A row of `cases`, which may have any name.
 pub(super) const ROW: Rule = Rule { places: &[Cases], form: "ROW name=value …", binds: true, ..PLAIN };
 
 /// A line of a `target`. The table of targets knows their names.
 pub(super) const FACT: Rule =
     Rule { places: &[Target], form: "FIELD VALUE", more: (Options, MANY), binds: true, ..PLAIN };
+
+/// A field of a `struct`, which may have any name.
+pub(super) const FIELD: Rule = Rule {
+    places: &[Struct],
+    form: "FIELD VALUE …",
+    required: &[("a value", Argument)],
+    more: (Argument, MANY),
+    ..PLAIN
+};
 
 #[rustfmt::skip]
 pub(super) const RULES: &[Rule] = &[
@@ -89,6 +110,8 @@ pub(super) const RULES: &[Rule] = &[
 
     Rule { keywords: &[Keyword::Let], places: SETTING, form: "let NAME VALUE",
         required: &[("a name", Name), ("a value", Expression)], ..PLAIN },
+    Rule { keywords: &[Keyword::Function], places: SETTING, form: "function NAME PARAMETER … \"FORMULA\"",
+        required: &[("a name", Name), ("a formula", Expression)], more: (Expression, MANY), ..PLAIN },
     Rule { keywords: &[Keyword::Tags], places: SETTING, form: "tags TAG …",
         required: &[("a tag", Label)], more: (Label, MANY), ..PLAIN },
     Rule { keywords: &[Keyword::Timeout], places: SETTING, form: "timeout SECONDS",
@@ -108,12 +131,17 @@ pub(super) const RULES: &[Rule] = &[
 
     Rule { keywords: &[Keyword::Buffer], form: "buffer NAME TYPE DIMENSION … fill=\"FORMULA\"",
         required: &[("a name", Name), ("a type", Expression)], more: (Expression, MANY),
-        properties: &[&[("bytes", Expression), ("fill", Expression)], FILE, MEMORY, FAILS, UNOBSERVED],
+        properties: &[&[("bytes", Expression), ("fill", Expression)], ARRAY, MEMORY, FAILS, UNOBSERVED],
         block: Block::Optional(Data), exclusive: &[&[ARGUMENT, "bytes"], &["fill", "file", BLOCK]],
         needs: Some(("a size", &[ARGUMENT, "bytes", "file", BLOCK])), ..PLAIN },
+    Rule { keywords: &[Keyword::Host], form: "host NAME DIMENSION … fill=\"FORMULA\"",
+        required: &[("a name", Name)], more: (Expression, MANY), properties: &[&[("fill", Expression)], ARRAY],
+        exclusive: &[&["fill", "file"]], needs: Some(("values", &["fill", "file"])), ..PLAIN },
+    Rule { keywords: &[Keyword::Struct], form: "struct NAME { FIELD VALUE …; … }",
+        required: &[("a name", Name)], block: Block::Required(Struct), ..PLAIN },
     Rule { keywords: &[Keyword::Free], form: "free BUFFER", required: &[("a buffer", Expression)], ..PLAIN },
     Rule { keywords: &[Keyword::Write], form: "write BUFFER \"FORMULA\"",
-        required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[FILE, STREAM, FAILS, UNOBSERVED],
+        required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[ARRAY, STREAM, FAILS, UNOBSERVED],
         block: Block::Optional(Data), exclusive: &[&[ARGUMENT, "file", BLOCK]],
         needs: Some(("data", &[ARGUMENT, "file", BLOCK])), ..PLAIN },
     Rule { keywords: &[Keyword::Memset], form: "memset BUFFER BYTE",
@@ -136,11 +164,12 @@ pub(super) const RULES: &[Rule] = &[
     Rule { keywords: &[Keyword::Do], form: "do STEPS name=value …",
         required: &[("the name of a `steps`", Label)], binds: true, ..PLAIN },
     Rule { keywords: &[Keyword::Expect], form: "expect BUFFER \"FORMULA\"",
-        required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[FILE, COMPARISON, UNOBSERVED],
+        required: &[("a buffer", Expression)], more: (Expression, 1), properties: &[ARRAY, COMPARISON, UNOBSERVED],
         block: Block::Optional(Data),
         exclusive: &[
             &[ARGUMENT, "file", "that", BLOCK], &["that", "bitwise", "abs"], &["that", "bitwise", "rel"],
-            &["that", "bitwise", "ulp"], &["that", "signed-zero"],
+            &["that", "bitwise", "ulp"], &["that", "signed-zero"], &["that", "bitwise", "close"], &["close", "abs"],
+            &["close", "rel"], &["close", "ulp"],
         ],
         needs: Some(("something to expect", &[ARGUMENT, "file", "that", BLOCK])), ..PLAIN },
     Rule { keywords: &[Keyword::Assert], form: "assert \"CONDITION\"",
@@ -155,10 +184,14 @@ pub(super) const RULES: &[Rule] = &[
     Rule { keywords: &[Keyword::Bits], places: &[Data], form: "bits PATTERN …",
         required: &[("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
 
-    Rule { keywords: &[Keyword::Cpp, Keyword::Cuda, Keyword::Hip, Keyword::Wgsl], places: &[Kernel],
-        form: "cpp #\"SOURCE\"# entry=NAME",
-        more: (Source, 1), properties: &[FILE, &[("entry", Label), ("options", Options)]],
-        exclusive: &[&[ARGUMENT, "file"]], needs: Some(("source", &[ARGUMENT, "file"])), ..PLAIN },
+    Rule { keywords: &[Keyword::Cpp, Keyword::Cuda, Keyword::Hip], form: "cpp #\"SOURCE\"# entry=NAME",
+        properties: &[FILE, ENTRY, OPTIONS, &[("compiler", OneOf(&["runtime", "offline"]))]], ..SOURCE },
+    Rule { keywords: &[Keyword::Wgsl], form: "wgsl #\"SOURCE\"# entry=NAME", properties: &[FILE, ENTRY, OPTIONS], ..SOURCE },
+    Rule { keywords: &[Keyword::Ptx, Keyword::Cubin, Keyword::Hsaco, Keyword::Spirv], places: &[Kernel],
+        form: "cubin file=\"PATH\" entry=NAME", properties: &[FILE, ENTRY], needs: Some(("its code", &["file"])), ..PLAIN },
+    Rule { keywords: &[Keyword::Bind], places: &[Launch], form: "bind VARIABLE=ARGUMENT …",
+        more: (Argument, 0), binds: true, ..PLAIN },
+    Rule { keywords: &[Keyword::Symbol], places: &[Launch], form: "symbol VARIABLE=BUFFER …", binds: true, ..PLAIN },
     Rule { keywords: &[Keyword::Define], places: &[Launch], form: "define NAME=VALUE …", binds: true, ..PLAIN },
     Rule { keywords: &[Keyword::Options], places: &[Launch], form: "options \"OPTIONS\"",
         required: &[("the compiler's options", Options)], ..PLAIN },

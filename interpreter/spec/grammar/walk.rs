@@ -2,7 +2,7 @@
 
 use super::entries;
 use super::rule::{Block, Place, Rule};
-use super::table::{FACT, ROW, RULES};
+use super::table::{FACT, FIELD, ROW, RULES};
 use crate::spec::scan::DAMAGED;
 use crate::spec::words::brief;
 use crate::spec::{Node, Problem, Span};
@@ -29,6 +29,7 @@ fn block(nodes: &[Node], place: Place, problems: &mut Vec<Problem>) {
         let rule = match place {
             Place::Cases => &ROW,
             Place::Target => &FACT,
+            Place::Struct => &FIELD,
             _ => match RULES.iter().find(|rule| node.keyword().is_some_and(|keyword| rule.keywords.contains(&keyword)))
             {
                 Some(rule) => rule,
@@ -71,7 +72,7 @@ fn children(node: &Node, rule: &Rule, place: Place, problems: &mut Vec<Problem>)
             refuse("has an empty block", "give `values` or `bits` in it, or remove it".into());
         }
         (Some(nodes), Some(Place::Kernel)) if nodes.is_empty() && place == Place::File => {
-            refuse("has no source", "give `cpp`, `cuda`, `hip` or `wgsl` in its block".into());
+            refuse("has no source", "give `cpp`, `cuda`, `hip`, `wgsl` or prebuilt code in its block".into());
         }
         (Some(nodes), Some(Place::Cases)) if nodes.is_empty() => refuse("has no rows, so nothing would run", form()),
         (Some(nodes), Some(inner)) => block(nodes, inner, problems),
@@ -87,7 +88,7 @@ fn out_of_order(node: &Node, before: &[Node], place: Place) -> Option<Problem> {
     let previous = before.last();
     let problem = |message: String| Problem::at(&name_span(node), message);
     match (place, node.name.as_str()) {
-        (Place::Cases | Place::Target, _) => None,
+        (Place::Cases | Place::Target | Place::Struct, _) => None,
         _ if previous.is_some_and(is_damaged) => None,
         (_, name @ ("else" | "else-if")) => {
             let follows = previous.is_some_and(|it| it.name == "else-if" || it.name == "if" && it.block.is_some());

@@ -3,7 +3,7 @@
 use super::lex::TokenKind;
 use crate::spec::words::{brief, unit_like};
 
-const KEYWORDS: [&str; 5] = ["true", "false", "inf", "-inf", "nan"];
+const KEYWORDS: [&str; 6] = ["true", "false", "inf", "-inf", "nan", "null"];
 
 /// A message and its help.
 type Refusal = (String, String);
@@ -22,7 +22,7 @@ pub(super) fn forbidden(c: char) -> Refusal {
 /// Whether this text, which starts with `#`, is a shell-style comment rather than an attempt at a keyword like `#true`.
 pub(super) fn is_hash_comment(text: &str) -> bool {
     let word = text[1..].split(|c: char| !c.is_ascii_alphabetic() && c != '-' && c != '+').next().unwrap_or_default();
-    keyword_like(word).is_none() && word != "null"
+    keyword_like(word).is_none()
 }
 
 fn keyword_like(word: &str) -> Option<&'static str> {
@@ -40,9 +40,6 @@ pub(super) fn classify(word: &str) -> Result<TokenKind, Refusal> {
     }
     if word.starts_with('`') || word.starts_with('\'') && word.matches('\'').count() == 1 {
         return refuse("a string stands in double quotes", "write \"…\"");
-    }
-    if matches!(word, "null" | "#null") {
-        return refuse("a spec has no use for null", "give a value, or leave this out");
     }
     if KEYWORDS.contains(&word) {
         return Err((format!("`{word}` needs a `#` outside quotes"), format!("write `#{word}`")));

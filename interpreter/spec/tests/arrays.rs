@@ -1,6 +1,10 @@
 use gpuspec_backends::Elem;
 
-use crate::spec::npy::{Array, decode};
+use crate::spec::Array;
+
+fn decode(bytes: &[u8]) -> Result<Array, String> {
+    crate::spec::array::decode(bytes, "a.npy", None)
+}
 
 fn file(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
@@ -24,8 +28,6 @@ fn arrays_keep_their_bytes() {
 fn what_cannot_be_read_names_its_cause() {
     let deep = format!("{}{}", "(".repeat(4000), ")".repeat(4000));
     for (bytes, cause) in [
-        (file("'<f4'", "True", "(2, 2)", &[0; 16]), "Fortran order"),
-        (file("'>f4'", "False", "(1,)", &[0; 4]), "big-endian"),
         (file("'<c8'", "False", "(1,)", &[0; 8]), "`<c8`"),
         (file("'|O'", "False", "(1,)", &[0; 8]), "save"),
         (file("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "records"),

@@ -29,12 +29,21 @@ impl Parser<'_> {
 
     fn reduction(&mut self, callee: Expr, counter: Expr, opened: Range<usize>) -> Parsed<(ExprKind, usize)> {
         const FORM: &str = "the form is `sum(k in 0..n, x[k])`";
-        let op = match &callee.kind {
-            ExprKind::Name(name) if name == "sum" => Op::Add,
-            ExprKind::Name(name) if name == "min" => Op::Min,
-            ExprKind::Name(name) if name == "max" => Op::Max,
-            _ => return refuse(callee.range, "only `sum`, `min` and `max` run over a range", FORM),
+        let name = if let ExprKind::Name(name) = &callee.kind { name.as_str() } else { "" };
+        let op = match name {
+            "sum" => Op::Add,
+            "prod" => Op::Mul,
+            "min" | "argmin" => Op::Min,
+            "max" | "argmax" => Op::Max,
+            _ => {
+                return refuse(
+                    callee.range,
+                    "only `sum`, `prod`, `min`, `max`, `argmin` and `argmax` run over a range",
+                    FORM,
+                );
+            }
         };
+        let gives_counter = name.starts_with("arg");
         let ExprKind::Name(counter) = counter.kind else {
             return refuse(counter.range, "the counter must be a name", FORM);
         };
@@ -50,7 +59,7 @@ impl Parser<'_> {
         self.close(")", opened)?;
         let height = from.height.max(to.height).max(body.height);
         let [from, to, body] = [from, to, body].map(|tree| Box::new(tree.expr));
-        Ok((ExprKind::Reduce { op, counter, from, to, body }, height))
+        Ok((ExprKind::Reduce { op, gives_counter, counter, from, to, body }, height))
     }
 
     pub(super) fn index(&mut self, buffer: Expr) -> Parsed<(ExprKind, usize)> {

@@ -18,7 +18,7 @@ fn show(expr: &Expr) -> String {
         ExprKind::Index(buffer, indices) => format!("{}[{}]", show(buffer), all(indices)),
         ExprKind::Part { buffer, from, to } => format!("{}[{}..{}]", show(buffer), end(from), end(to)),
         ExprKind::Field(owner, name) => format!("{}.{name}", show(owner)),
-        ExprKind::Reduce { op, counter, from, to, body } => {
+        ExprKind::Reduce { op, counter, from, to, body, .. } => {
             format!("(Reduce{op:?} {counter} {} {} {})", show(from), show(to), show(body))
         }
     }

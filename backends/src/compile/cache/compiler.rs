@@ -6,7 +6,7 @@ use super::key::key;
 use super::store::Store;
 use crate::compile::compile;
 use crate::compile::cpp::Build;
-use crate::source::{CompileError, Compiled, Language, Source};
+use crate::source::{CompileError, Compiled, Source};
 
 /// Any number of processes may share one folder. Trouble with the folder only costs a compilation.
 pub struct Cache {
@@ -18,9 +18,9 @@ impl Cache {
         Cache { store: Store::new(dir, max_bytes) }
     }
 
-    /// Like [`compile`], but also says whether the kernel came from the cache. Errors and WGSL are never cached.
+    /// Like [`compile`], but also says whether the kernel came from the cache. Only what a vendor's compiler made is kept.
     pub fn compile(&self, source: &Source) -> Result<(Compiled, bool), CompileError> {
-        if source.language == Language::Wgsl {
+        if !source.needs_vendors_compiler() {
             return Ok((compile(source)?, false));
         }
         let build = Build::new(source)?;

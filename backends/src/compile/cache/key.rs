@@ -8,11 +8,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::headers::Headers;
-use crate::compile::cpp::Build;
-use crate::source::Language;
+use crate::compile::cpp::{Build, Compiler, Offline, Rtc};
+use crate::source::{Language, Source};
 
 /// Variables through which hiprtc reads options or headers that cannot be seen from here.
-const HIDDEN_INPUTS: [&str; 7] = [
+const HIPRTC_INPUTS: [&str; 7] = [
     "HIPRTC_USE_RUNTIME_UNBUNDLER",
     "HIPRTC_COMPILE_OPTIONS_APPEND",
     "HIPRTC_LINK_OPTIONS_APPEND",
@@ -21,16 +21,45 @@ const HIDDEN_INPUTS: [&str; 7] = [
     "CPATH",
     "CPLUS_INCLUDE_PATH",
 ];
+/// The same for the offline compilers, whose headers can be seen.
+const OFFLINE_INPUTS: [&str; 8] = [
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "PTXAS_FLAGS",
+    "HIPCC_COMPILE_FLAGS_APPEND",
+    "HIP_CLANG_PATH",
+    "HIP_DEVICE_LIB_PATH",
+    "CCC_OVERRIDE_OPTIONS",
+    "DEVICE_LIB_PATH",
+];
 
 /// The cache key, or `None` if the result could depend on an input that the key cannot cover.
 pub(super) fn key(build: &Build) -> Option<blake3::Hash> {
-    let hip = build.source.language == Language::Hip;
-    let hidden = hip && HIDDEN_INPUTS.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
-    if hidden || !build.options.others.iter().all(|option| reads_no_file(option)) {
+    if !build.options.others.iter().all(|option| reads_no_file(option)) {
         return None;
     }
+    let Source { language, entry, params, named, target, .. } = build.source;
+    let files = match &build.compiler {
+        Compiler::RunTime(rtc) => run_time_files(build, rtc),
+        Compiler::Offline(offline) => offline_files(build, offline),
+    };
+    // `build.program` includes gpuspec's wrapper around the source, so changing the wrapper changes the key.
+    let text = (&build.program, &build.headers, build.options.words(*language, target));
+    let inputs = (env!("CARGO_PKG_VERSION"), entry, params, named, text, build.compiler.title(), files?);
+    Some(blake3::hash(&postcard::to_stdvec(&inputs).ok()?))
+}
+
+fn is_any_set(variables: &[&str]) -> bool {
+    variables.iter().any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()))
+}
+
+/// What stands for the compiler's own files and for the headers.
+fn run_time_files(build: &Build, rtc: &Rtc) -> Option<Vec<u8>> {
     let (mut folders, mut toolkit) = (build.options.folders.clone(), build.toolkit.clone());
-    if hip {
+    if build.source.language == Language::Hip {
+        if is_any_set(&HIPRTC_INPUTS) {
+            return None;
+        }
         // clang searches the system's folders too.
         folders.extend(["/usr/local/include".into(), "/usr/include".into()]);
         toolkit.push("/usr/include".into());
@@ -41,19 +70,24 @@ pub(super) fn key(build: &Build) -> Option<blake3::Hash> {
     for header in &build.options.forced {
         headers.follow_forced(header)?;
     }
-    // `build.program` includes gpuspec's wrapper around the source, so changing the wrapper changes the key.
-    let words = build.options.words(build.source.language, &build.source.target);
     let loader_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let compiler = (build.compiler.title(), compiler_files(build.compiler.path(), &loader_path)?);
-    let inputs = (env!("CARGO_PKG_VERSION"), &build.source.entry, &build.program, words, compiler, headers.found());
-    Some(blake3::hash(&postcard::to_stdvec(&inputs).ok()?))
+    postcard::to_stdvec(&(compiler_files(rtc.path(), &loader_path)?, headers.found())).ok()
 }
 
-/// Both compilers have many options that read files, so only those that are known not to are accepted.
+fn offline_files(build: &Build, offline: &Offline) -> Option<Vec<u8>> {
+    static ASSEMBLERS_INCLUDE: LazyLock<regex::bytes::Regex> =
+        LazyLock::new(|| regex::bytes::Regex::new(r#"\.(incbin|include)\s*\\""#).expect("it is valid"));
+    let text = offline.preprocess(&build.program, &build.options, &build.source.target, build.directory.as_deref())?;
+    let parts: Vec<_> = offline.parts().into_iter().filter_map(identify).collect();
+    let is_whole = !is_any_set(&OFFLINE_INPUTS) && !ASSEMBLERS_INCLUDE.is_match(&text);
+    postcard::to_stdvec(&(parts, blake3::hash(&text).as_bytes())).ok().filter(|_| is_whole)
+}
+
+/// The compilers have many options that read files, so only those that are known not to are accepted.
 fn reads_no_file(option: &str) -> bool {
     static KNOWN: LazyLock<Regex> = LazyLock::new(|| {
         let names = "gpu-architecture|offload-arch|arch|std|fmad|ftz|prec-div|prec-sqrt|use_fast_math|maxrregcount\
-            |restrict|extra-device-vectorization|default-device|device-int128|generate-line-info|lineinfo\
+            |expt-relaxed-constexpr|extended-lambda|restrict|extra-device-vectorization|default-device|device-int128|generate-line-info|lineinfo\
             |device-debug|dopt|diag-(?:suppress|warn|error)|w|G|g|O[0-3sz]|Ofast|m(?:no-)?(?:wavefrontsize64|cumode\
             |unsafe-fp-atomics)|f(?:no-)?(?:fast-math|fp-contract|finite-math-only|gpu-flush-denormals-to-zero\
             |strict-aliasing|unroll-loops|wrapv)";
@@ -62,14 +96,16 @@ fn reads_no_file(option: &str) -> bool {
     KNOWN.is_match(option)
 }
 
-/// The compiler's library and the helper libraries that it may load, each with its size, mtime and ctime.
+/// A file with its size, mtime and ctime.
+fn identify(path: PathBuf) -> Option<(PathBuf, [i64; 5])> {
+    let file = path.metadata().ok()?;
+    Some((path, [file.size() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()]))
+}
+
+/// The compiler's library and the helper libraries that it may load.
 fn compiler_files(library: &Path, loader_path: &OsStr) -> Option<Vec<(PathBuf, [i64; 5])>> {
     const PARTS: [&str; 5] =
         ["libnvrtc-builtins.so", "libhiprtc-builtins.so", "libamd_comgr.so", "libLLVM", "libclang-cpp"];
-    let identify = |path: PathBuf| {
-        let file = path.metadata().ok()?;
-        Some((path, [file.size() as i64, file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()]))
-    };
     let mut files = vec![identify(library.to_owned())?];
     for folder in std::env::split_paths(loader_path).chain([library.parent()?.to_owned()]) {
         let mut parts: Vec<_> = (std::fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten())

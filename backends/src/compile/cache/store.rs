@@ -99,16 +99,7 @@ mod tests {
     use super::*;
 
     fn kernel(number: u8) -> (Hash, Compiled) {
-        (
-            blake3::hash(&[number]),
-            Compiled {
-                code: vec![number; 1000],
-                symbol: "k".into(),
-                block: None,
-                writes: Vec::new(),
-                has_static_shared: false,
-            },
-        )
+        (blake3::hash(&[number]), Compiled { code: vec![number; 1000], symbol: "k".into(), ..Compiled::default() })
     }
 
     #[test]

@@ -1,174 +1,146 @@
-//! One compilation. It wraps the user's source in gpuspec's own code, and maps errors back to the user's source.
+//! One compilation, by a run-time or an offline compiler.
 
 use std::path::{Path, PathBuf};
 
-use super::defines::defines;
-use super::object_code::has_static_shared;
+use super::explain::{explain, no_entry};
+use super::offline::Offline;
 use super::options::Options;
-use super::rtc::{Rtc, RtcOutput};
-use super::{log, signature};
-use crate::source::{CompileError, Compiled, Language, Source};
+use super::program::{ENTRY_POINTER, program};
+use super::rtc::Rtc;
+use super::{c_headers, log, signature};
+use crate::compile::binary::{fit_variables, has_static_shared, kernel_pointed_to_by, symbol_containing};
+use crate::source::{CompileError, Compiled, Form, Language, Source};
 
-// What the parts of a program are called in a log, and by `__FILE__`.
-const USER: &str = "kernel";
-const DEFINES: &str = "gpuspec-defines";
-const SIGNATURE: &str = "gpuspec-signature";
+pub(crate) enum Compiler {
+    RunTime(&'static Rtc),
+    Offline(Offline),
+}
 
-/// NVRTC has `assert` built in and hiprtc does not, and one source must serve both.
-const HIP_ASSERT: &str = "#if !defined(assert) && defined(NDEBUG)
-#define assert(condition) ((void)0)
-#elif !defined(assert)
-#define assert(condition) ((condition) ? (void)0 : __assert_fail(#condition, __FILE__, __LINE__, __PRETTY_FUNCTION__))
-#endif
-";
+/// What a compiler made of a program.
+pub(super) enum Output {
+    /// `symbols` has one for each kernel that was asked for.
+    Built {
+        code: Vec<u8>,
+        symbols: Vec<Option<String>>,
+    },
+    Refused {
+        log: String,
+    },
+}
 
 pub(crate) struct Build<'a> {
     pub source: &'a Source,
-    pub compiler: &'static Rtc,
+    pub compiler: Compiler,
     /// The full text that the compiler gets: the user's source and the wrapper around it.
     pub program: String,
     /// The user's options, with the source's folder and the toolkit's folders added to the include path.
     pub options: Options,
+    /// Empty for an offline compiler, which knows its own.
     pub toolkit: Vec<PathBuf>,
-    directory: Option<PathBuf>,
+    /// The names and texts of the C headers that gpuspec supplies.
+    pub headers: Vec<(String, &'static str)>,
+    pub directory: Option<PathBuf>,
+}
+
+impl Compiler {
+    pub fn title(&self) -> String {
+        match self {
+            Compiler::RunTime(rtc) => rtc.title(),
+            Compiler::Offline(offline) => offline.path.display().to_string(),
+        }
+    }
 }
 
 impl<'a> Build<'a> {
     pub fn new(source: &'a Source) -> Result<Build<'a>, CompileError> {
-        let compiler = Rtc::load(source.language)?;
         // One folder has one name, so that the cache finds a kernel however its file was reached.
         let directory = source.directory.as_ref().and_then(|folder| Path::new(".").join(folder).canonicalize().ok());
-        let toolkit = compiler.include_folders();
         let mut options = Options::parse(&source.options, directory.as_deref());
         options.folders.splice(0..0, directory.clone());
-        options.folders.extend(toolkit.iter().cloned());
-        if !options.names_target {
-            compiler.check_target(&source.target)?;
+        let is_in = |folders: &[PathBuf], name: &str| folders.iter().any(|folder| folder.join(name).is_file());
+        if source.form == Form::Offline {
+            let compiler = Compiler::Offline(Offline::find(source.language)?);
+            let program = program(source, |name| !is_in(&options.folders, name))?;
+            return Ok(Build { source, compiler, program, options, toolkit: vec![], headers: vec![], directory });
         }
-        Ok(Build { source, compiler, program: program(source, &toolkit)?, options, toolkit, directory })
+        let rtc = Rtc::load(source.language)?;
+        if !options.names_target {
+            rtc.check_target(&source.target)?;
+        }
+        let headers: Vec<_> = c_headers::all().filter(|(name, _)| !is_in(&options.folders, name)).collect();
+        let toolkit = rtc.include_folders();
+        options.folders.extend(toolkit.iter().cloned());
+        let program = program(source, |name| is_in(&toolkit, name) || headers.iter().any(|(own, _)| own == name))?;
+        Ok(Build { source, compiler: Compiler::RunTime(rtc), program, options, toolkit, headers, directory })
     }
 
     pub fn compile(&self) -> Result<Compiled, CompileError> {
         let source = self.source;
-        // NVRTC looks for headers in the folder of the program's name.
-        // With a bare file name, it would search the working folder.
-        let beside = self.directory.as_deref().unwrap_or(Path::new("/dev/null")).join("gpuspec-kernel.cu");
-        let name = self.compiler.pick(beside.to_string_lossy(), "gpuspec-kernel.hip".into());
-        let words = self.options.words(source.language, &source.target);
         if source.entry.trim().is_empty() || source.entry.contains(['\n', ';', '"']) {
-            return Err(self.no_entry());
+            return Err(no_entry(source));
         }
-        match self.compiler.compile(&name, &self.program, &[&source.entry, signature::WRITES], &words)? {
-            RtcOutput::Built { code, symbols } => {
-                let [Some(symbol), Some(writes)] = &symbols[..] else { return Err(self.no_entry()) };
-                let (symbol, writes) = (symbol.clone(), signature::writes(writes));
-                Ok(Compiled { has_static_shared: has_static_shared(&code), code, symbol, block: None, writes })
+        match self.run(&self.program, &[&source.entry, signature::REPORT], &self.options)? {
+            Output::Built { code, symbols } => {
+                let [Some(symbol), Some(report)] = &symbols[..] else { return Err(no_entry(source)) };
+                let parameters = [signature::fit(source, report)?, fit_variables(source, &code)?].concat();
+                let (symbol, has_static_shared) = (symbol.clone(), has_static_shared(&code));
+                Ok(Compiled { code, symbol, parameters, has_static_shared, ..Compiled::default() })
             }
-            RtcOutput::Refused { log } => match self.explain(&log) {
-                rejection @ CompileError::Rejected { .. } => self.compiles_a_sound_kernel(&name).and(Err(rejection)),
+            Output::Refused { log } => match explain(self, &log) {
+                rejection @ CompileError::Rejected { .. } => self.compiles_a_sound_kernel().and(Err(rejection)),
                 other => Err(other),
             },
         }
     }
 
+    fn run(&self, program: &str, kernels: &[&str], options: &Options) -> Result<Output, CompileError> {
+        let Source { language, target, .. } = self.source;
+        let rtc = match &self.compiler {
+            Compiler::RunTime(rtc) => rtc,
+            Compiler::Offline(offline) => {
+                return Ok(match offline.compile(program, options, target, self.directory.as_deref())? {
+                    Ok(code) => {
+                        let report = symbol_containing(&code, "gpuspec_report");
+                        Output::Built { symbols: vec![kernel_pointed_to_by(&code, ENTRY_POINTER), report], code }
+                    }
+                    Err(log) => Output::Refused { log },
+                });
+            }
+        };
+        // NVRTC looks for headers in the folder of the program's name.
+        // With a bare file name, it would search the working folder.
+        let beside = self.directory.as_deref().unwrap_or(Path::new("/dev/null")).join("gpuspec-kernel.cu");
+        let name = rtc.pick(beside.to_string_lossy(), "gpuspec-kernel.hip".into());
+        let compile = |headers| rtc.compile(&name, program, headers, kernels, &options.words(*language, target));
+        Ok(match compile(&self.headers)? {
+            // hiprtc also searches the system's folders, whose C++ library works only with the system's C headers.
+            Output::Refused { log } if *language == Language::Hip && log.contains("/c++/") => match compile(&[])? {
+                Output::Refused { .. } => Output::Refused { log },
+                built => built,
+            },
+            output => output,
+        })
+    }
+
     /// Checks that the compiler accepts a trivial kernel. If it refuses everything, as it does when the disk is full,
     /// its errors say nothing about the user's source.
-    fn compiles_a_sound_kernel(&self, name: &str) -> Result<(), CompileError> {
+    fn compiles_a_sound_kernel(&self) -> Result<(), CompileError> {
         // Skip the test when the user chose the target, because this compiler may not support the device's own.
         if self.options.names_target {
             return Ok(());
         }
-        let words = Options::default().words(self.source.language, &self.source.target);
-        match self.compiler.compile(name, "__global__ void k(int* x) { x[threadIdx.x] = 1; }", &["k"], &words)? {
-            RtcOutput::Built { .. } => Ok(()),
-            RtcOutput::Refused { log } => Err(CompileError::Broken(format!(
-                "{} refuses even a sound kernel: {}",
-                self.compiler.title(),
-                log::headline(&log)
-            ))),
-        }
-    }
-
-    fn no_entry(&self) -> CompileError {
-        let entry = &self.source.entry;
-        let message = format!(
-            "`{entry}` does not name one `__global__` function of the source: set `entry=`, with a template's arguments if it has any, or rename a kernel whose name the toolkit has too"
-        );
-        CompileError::Signature { message, argument: None }
-    }
-
-    fn explain(&self, log: &str) -> CompileError {
-        let source = self.source;
-        let unknown_target =
-            ["unsupported HIP gpu architecture", "invalid target ID"].iter().any(|words| log.contains(words));
-        if unknown_target && !self.options.names_target {
-            return CompileError::Unsupported(format!(
-                "{} cannot compile for {}",
-                self.compiler.title(),
-                source.target
-            ));
-        }
-        let is_ours = |file: &str| file == SIGNATURE || file.contains("__nv_name_map");
-        let Some(error) = log::errors(log).find(|error| !is_ours(error.file)) else {
-            return match log::errors(log).next() {
-                Some(_) => signature::misfit(source, log).unwrap_or_else(|| self.no_entry()),
-                None => {
-                    CompileError::Rejected { message: log::headline(log).to_owned(), at: None, log: log.to_owned() }
-                }
-            };
+        let sound = Source {
+            form: self.source.form.clone(),
+            ..Source::new(self.source.language, "__global__ void k(int* x) { x[threadIdx.x] = 1; }", "k", vec![], "")
         };
-        let absent = ["open source file", "file not found"].iter().any(|words| error.message.contains(words));
-        let of_toolkit =
-            ["\"cuda", "\"mma.h", "\"cooperative_groups", "'hip/"].iter().any(|name| error.message.contains(name));
-        if absent && of_toolkit && self.toolkit.is_empty() {
-            let advice =
-                self.compiler.pick("the CUDA toolkit's headers, or set CUDA_PATH", "HIP's headers, or set ROCM_PATH");
-            return CompileError::Missing(format!("{}: install {advice}", error.message));
-        }
-        let undeclared =
-            ["unknown type name '__hip_", "identifier \"__nv_"].iter().any(|words| error.message.contains(words));
-        let (message, at) = match error.file {
-            USER => (error.message.to_owned(), Some(error.place_in(&source.text))),
-            DEFINES if absent || undeclared => {
-                return CompileError::Unsupported(format!("this toolkit lacks a defined type: {}", error.message));
-            }
-            DEFINES => (format!("in a `define`: {}", error.message), None),
-            file => (format!("{file}:{}: {}", error.line, error.message), None),
+        let Output::Refused { log } = self.run(&program(&sound, |_| false)?, &["k"], &Options::default())? else {
+            return Ok(());
         };
-        CompileError::Rejected { message, at, log: log.to_owned() }
+        let trouble = format!("{} refuses even a sound kernel: {}", self.compiler.title(), log::headline(&log));
+        Err(match &self.compiler {
+            // Its parts are installed one by one, and the usual cause is that one was left out.
+            Compiler::Offline(offline) => CompileError::Missing(format!("{trouble}; it needs {}", offline.needs())),
+            Compiler::RunTime(_) => CompileError::Broken(trouble),
+        })
     }
-}
-
-fn program(source: &Source, toolkit: &[PathBuf]) -> Result<String, CompileError> {
-    let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    if let Some((name, _)) = source.defines.iter().find(|(name, _)| !is_name(name)) {
-        return Err(CompileError::Invalid(format!("`{name}` cannot be the name of a macro")));
-    }
-    let defines = defines(source)?;
-    let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text);
-    let (head, body) = text.split_at(leading_includes(text, toolkit));
-    let (templates, assertions) = (signature::TEMPLATES, signature::assertions(source));
-    let (declarations, macros, body_line) = (defines.declarations, defines.macros, head.lines().count() + 1);
-    let assert = if source.language == Language::Hip { HIP_ASSERT } else { "" };
-    // If the user's source ends in mid-declaration, the empty `extern "C++" {}` triggers the error while the `#line`
-    // still names the user's file. Otherwise the error would point into the wrapper.
-    Ok(format!(
-        "#line 1 \"{SIGNATURE}\"\n{templates}{assert}\
-         #line 1 \"{USER}\"\n{head}\n\
-         #line 1 \"{DEFINES}\"\n{declarations}{macros}\
-         #line {body_line} \"{USER}\"\n{body}\n\nextern \"C++\" {{}}\n\
-         #line 1 \"{SIGNATURE}\"\n{assertions}"
-    ))
-}
-
-/// The length in bytes of the opening lines that only include the toolkit's headers. The macros of `define` go after
-/// these lines, because those headers also use names such as `T` and `N`.
-fn leading_includes(text: &str, toolkit: &[PathBuf]) -> usize {
-    let is_leading = |line: &&str| {
-        let line = line.trim();
-        let header = line.strip_prefix("#include").and_then(|rest| rest.trim().strip_prefix('<')?.split_once('>'));
-        let of_toolkit = header.is_some_and(|(name, _)| toolkit.iter().any(|folder| folder.join(name).is_file()));
-        (line.is_empty() || line.starts_with("//") || of_toolkit && !line.contains("/*")) && !line.ends_with('\\')
-    };
-    text.split_inclusive('\n').take_while(is_leading).map(str::len).sum()
 }

@@ -1,12 +1,16 @@
-//! CUDA and HIP, through NVRTC and hiprtc.
+//! CUDA and HIP, through NVRTC and hiprtc, or through nvcc and clang.
 
 mod build;
+mod c_headers;
 mod defines;
+mod explain;
 mod log;
-mod object_code;
+mod offline;
 mod options;
+mod program;
 mod rtc;
 mod signature;
 
-pub(super) use build::Build;
+pub(super) use build::{Build, Compiler};
+pub(super) use offline::Offline;
 pub(crate) use rtc::Rtc;

@@ -17,7 +17,7 @@ pub(crate) struct Options {
 
 const FOLDERS: [&str; 4] = ["--include-path", "-isystem", "-iquote", "-I"];
 const FORCED: [&str; 2] = ["--pre-include", "-include"];
-const TARGETS: [&str; 3] = ["--gpu-architecture", "--offload-arch", "-arch"];
+const TARGETS: [&str; 5] = ["--gpu-architecture", "--offload-arch", "-arch", "--generate-code", "-gencode"];
 
 impl Options {
     pub fn parse(words: &[String], directory: Option<&Path>) -> Options {

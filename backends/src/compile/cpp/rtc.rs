@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
+use super::build::Output;
 use crate::libraries::{Library, LoadError, Loaded, cuda_roots, load, rocm_roots, try_load};
 use crate::source::{CompileError, Language};
 
@@ -17,18 +18,6 @@ pub(crate) struct Rtc {
     language: Language,
     library: &'static Loaded,
     pub version: (i32, i32),
-}
-
-/// What a compiler made of a program.
-pub(super) enum RtcOutput {
-    /// `symbols` has one for each name that was asked for.
-    Built {
-        code: Vec<u8>,
-        symbols: Vec<Option<String>>,
-    },
-    Refused {
-        log: String,
-    },
 }
 
 struct Program<'a>(&'a Rtc, Handle);
@@ -121,9 +110,10 @@ impl Rtc {
         &self,
         name: &str,
         text: &str,
+        headers: &[(String, &str)],
         kernels: &[&str],
         options: &[String],
-    ) -> Result<RtcOutput, CompileError> {
+    ) -> Result<Output, CompileError> {
         type Create = unsafe extern "C" fn(&mut Handle, *const c_char, *const c_char, c_int, Names, Names) -> Status;
         type AddName = unsafe extern "C" fn(Handle, *const c_char) -> Status;
         type Compile = unsafe extern "C" fn(Handle, c_int, Names) -> Status;
@@ -131,7 +121,10 @@ impl Rtc {
         let (name, text) = (c_string(name)?, c_string(text)?);
         let kernels = kernels.iter().map(|kernel| c_string(kernel)).collect::<Result<Vec<_>, _>>()?;
         let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
-        let mut options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let header_names = headers.iter().map(|(name, _)| c_string(name)).collect::<Result<Vec<_>, _>>()?;
+        let headers = headers.iter().map(|(_, text)| c_string(text)).collect::<Result<Vec<_>, _>>()?;
+        let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).collect::<Vec<_>>();
+        let (mut options, header_names, headers) = (pointers(&options), pointers(&header_names), pointers(&headers));
         // A kernel from NVRTC's own cache would be reported as freshly compiled. To reach that cache it also starts
         // the driver, even under `CUDA_CACHE_DISABLE`.
         if self.language == Language::Cuda && self.version >= (12, 9) {
@@ -142,7 +135,14 @@ impl Rtc {
         unsafe {
             let mut handle = null_mut();
             self.call("CreateProgram", |create: Create| {
-                create(&mut handle, text.as_ptr(), name.as_ptr(), 0, null(), null())
+                create(
+                    &mut handle,
+                    text.as_ptr(),
+                    name.as_ptr(),
+                    headers.len() as c_int,
+                    headers.as_ptr(),
+                    header_names.as_ptr(),
+                )
             })?;
             let program = Program(self, handle);
             for kernel in &kernels {
@@ -158,9 +158,7 @@ impl Rtc {
                 let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n']).to_owned();
                 // Any other status says nothing of the source, and must not count as a verdict on it.
                 return match status {
-                    INVALID_OPTION | COMPILATION | NAME_EXPRESSION_NOT_VALID | LINKING => {
-                        Ok(RtcOutput::Refused { log })
-                    }
+                    INVALID_OPTION | COMPILATION | NAME_EXPRESSION_NOT_VALID | LINKING => Ok(Output::Refused { log }),
                     _ => Err(self.trouble("CompileProgram", status, &log)),
                 };
             }
@@ -182,7 +180,7 @@ impl Rtc {
                 )));
             }
             ManuallyDrop::new(program).destroy()?;
-            Ok(RtcOutput::Built { code, symbols })
+            Ok(Output::Built { code, symbols })
         }
     }
 

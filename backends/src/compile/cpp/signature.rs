@@ -1,74 +1,83 @@
-//! Checks a kernel's signature within its one compilation, with templates that fail where an argument does not fit.
+//! Asks the compiler for a kernel's parameters, and for the fields that a launch sets, within its one compilation.
 
 use std::fmt::Write;
-use std::sync::LazyLock;
 
-use regex::Regex;
-
-use crate::Elem;
-use crate::compile::signature::{wrong_argument, wrong_count};
-use crate::source::{CompileError, Param, Source};
+use crate::compile::signature::{Kind, Member, Members, Type, fit_function, wrong_count};
+use crate::source::{CompileError, Param, Parameter, Source};
 
 pub(super) const TEMPLATES: &str = include_str!("signature.hpp");
-/// The kernel whose symbol [`writes`] reads.
-pub(super) const WRITES: &str = "gpuspec_report<gpuspec_taken::gpuspec_writes>";
-
-const POINTER: usize = 1;
-const BOOL: usize = 2;
-const INTEGER: usize = 3;
-const FLOAT: usize = 4;
-/// A class, as the floats below 32 bits are.
-const OTHER: usize = 5;
-/// No argument fits one.
-const REFERENCE: usize = 6;
-/// A parameter is described as its kind times this, plus its size.
-const KIND: usize = 100_000;
-
-/// A verdict's number is 77, four digits for the place (0 for the count, else the argument from 1), and six for what is there.
-fn verdict(text: &mut String, place: usize, found: &str, wanted: usize) {
-    _ = writeln!(text, "template struct gpuspec_verdict<77{place:04}000000LL + {found}, {found} == {wanted}>;");
-}
+/// The kernel whose symbol [`fit`] reads.
+pub(super) const REPORT: &str = "gpuspec_report<gpuspec_answers>";
+/// What a log calls the lines that look for fields.
+pub(super) const FIELDS: &str = "gpuspec-fields";
 
 /// What follows the user's source.
-pub(super) fn assertions(source: &Source) -> String {
-    let mut text = format!("typedef decltype(gpuspec_parameters(&{})) gpuspec_taken;\n", source.entry);
-    verdict(&mut text, 0, "gpuspec_taken::gpuspec_count", source.params.len());
+pub(super) fn questions(source: &Source) -> String {
+    let (mut probes, mut values) = (String::new(), Vec::new());
     for (index, param) in source.params.iter().enumerate() {
-        let wanted = match *param {
-            Param::Buffer => POINTER * KIND + 8,
-            Param::Scalar(Elem::Bool) => BOOL * KIND + 1,
-            Param::Scalar(elem) if elem.is_integer() => INTEGER * KIND + elem.size(),
-            Param::Scalar(elem @ (Elem::F32 | Elem::F64)) => FLOAT * KIND + elem.size(),
-            Param::Scalar(elem) => OTHER * KIND + elem.size(),
-            Param::Struct(bytes) => OTHER * KIND + bytes,
-        };
-        verdict(&mut text, index + 1, &format!("gpuspec_parameter<{index}, gpuspec_taken>::gpuspec_is"), wanted);
+        ask(&format!("gpuspec_parameter<{index}, gpuspec_taken>"), &[param], &mut probes, &mut values);
     }
-    text
+    let numbers: String = values.iter().map(|value| format!(", GPUSPEC_NUMBERS({value})")).collect();
+    format!(
+        "typedef decltype(gpuspec_parameters(&{})) gpuspec_taken;\n\
+         #line 1 \"{FIELDS}\"\n\
+         #ifdef __clang__\n#pragma clang diagnostic ignored \"-Winvalid-offsetof\"\n#endif\n\
+         {probes}typedef gpuspec_numbers<gpuspec_taken::gpuspec_count{numbers}> gpuspec_answers;\n",
+        source.entry
+    )
 }
 
-/// For each parameter, whether it is anything but a pointer to `const`. A mangled `true` is `Lb1E`.
-pub(super) fn writes(symbol: &str) -> Vec<bool> {
-    symbol.split("Lb").skip(1).map(|rest| rest.starts_with('1')).collect()
+/// Asks about one value, which is given each of `params`, and then about its fields.
+fn ask(value: &str, params: &[&Param], probes: &mut String, values: &mut Vec<String>) {
+    let own = format!("gpuspec_value_{}", values.len());
+    _ = writeln!(probes, "typedef {value} {own};");
+    values.push(own.clone());
+    for (field, params) in fields(params) {
+        let probe = format!("gpuspec_field_{}", values.len());
+        _ = writeln!(probes, "GPUSPEC_FIELD({probe}, {field})");
+        ask(&format!("{probe}<{own}::gpuspec_element>"), &params, probes, values);
+    }
 }
 
-/// The first misfit that a log tells of.
-pub(super) fn misfit(source: &Source, log: &str) -> Option<CompileError> {
-    // The compiler's own account of the template, not the line of ours that it quotes.
-    static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:gpuspec_found=|'gpuspec_verdict<)77(\d{4})(\d{6})(?:LL)?,").expect("it is valid")
-    });
-    let numbers = VERDICT.captures_iter(log).filter_map(|found| Some((found[1].parse().ok()?, found[2].parse().ok()?)));
-    let (place, found): (usize, usize) = numbers.min()?;
-    let Some(index) = place.checked_sub(1) else { return Some(wrong_count(source, found)) };
-    let size = found % KIND;
-    let taken = match found / KIND {
-        POINTER => "a pointer".to_owned(),
-        REFERENCE => "a reference".to_owned(),
-        BOOL => "a bool".to_owned(),
-        INTEGER => format!("an integer of {} bits", 8 * size),
-        FLOAT => format!("a float of {} bits", 8 * size),
-        _ => format!("a {size}-byte class"),
+/// Each field that any of these structs sets, with all that they set it to.
+fn fields<'a>(params: &[&'a Param]) -> std::collections::BTreeMap<&'a str, Vec<&'a Param>> {
+    let mut all = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for param in params {
+        if let Param::Struct(fields) = param {
+            fields.iter().for_each(|(name, values)| all.entry(&name[..]).or_default().extend(values));
+        }
+    }
+    all
+}
+
+/// Fits the launch to the answers. A mangled 16 is `Lx16E`.
+pub(super) fn fit(source: &Source, report: &str) -> Result<Vec<Parameter>, CompileError> {
+    let unread = || CompileError::Broken(format!("the compiler's account of the kernel cannot be read: {report}"));
+    let mut numbers = report.split("Lx").skip(1).map_while(|rest| rest.split_once('E')?.0.parse().ok());
+    let count = numbers.next().ok_or_else(unread)? as usize;
+    if count != source.params.len() {
+        return Err(wrong_count(source, count));
+    }
+    let types = source.params.iter().map(|param| Some(answer(&[param], &mut numbers)??.1));
+    fit_function(source, &types.collect::<Option<Vec<_>>>().ok_or_else(unread)?)
+}
+
+/// Reads what [`ask`] asked: a value's offset and type, unless it is absent. `None` if the numbers run out.
+fn answer(params: &[&Param], numbers: &mut impl Iterator<Item = u64>) -> Option<Option<(u64, Type)>> {
+    let (offset, count, kind, bytes) = (numbers.next()?, numbers.next()?, numbers.next()?, numbers.next()?);
+    let mut members = Vec::new();
+    for (name, params) in fields(params) {
+        members.extend(answer(&params, numbers)?.map(|(offset, ty)| Member { name: name.to_owned(), offset, ty }));
+    }
+    let kind = match kind {
+        0 => return Some(None),
+        1 | 7 => Kind::Pointer { is_const: kind == 7 },
+        2 => Kind::Bool,
+        3 => Kind::Integer,
+        4 => Kind::Float,
+        5 => Kind::Class(members, Members::Asked),
+        _ => Kind::Reference,
     };
-    (index < source.params.len()).then(|| wrong_argument(source, index, &taken))
+    let element = Type { bytes, kind };
+    Some(Some((offset, if count == 1 { element } else { Type::array(element, Some(count), bytes) })))
 }

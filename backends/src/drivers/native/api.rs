@@ -61,6 +61,9 @@ functions! {
     find_function = "cuModuleGetFunction" | "hipModuleGetFunction" (
         function: &mut Object, module: Object, name: *const c_char
     );
+    find_variable = "cuModuleGetGlobal_v2" | "hipModuleGetGlobal" (
+        address: &mut u64, bytes: &mut usize, module: Object, name: *const c_char
+    );
     launch = "cuLaunchKernel" | "hipModuleLaunchKernel" (
         function: Object, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint,
         block_z: c_uint, shared: c_uint, stream: Object, arguments: *mut *mut c_void, extra: *mut *mut c_void

@@ -15,7 +15,7 @@ use super::modules::Modules;
 use super::pinned::{self, Pinned};
 use super::uploads::Uploads;
 use crate::gpu::{Driver, Gemm, Slice};
-use crate::source::{Argument, Launch};
+use crate::source::{Launch, Place};
 use crate::{DeviceError, DeviceId, ErrorKind, Fence, HostBuffer, Stream};
 
 /// The start of a buffer, in the device's address space.
@@ -182,18 +182,24 @@ impl Driver for NativeDriver {
             failure(format!("{} bytes of shared memory are more than a launch can ask for", launch.shared))
         })?;
         let function = self.modules.function(api, launch.kernel, shared)?;
+        let stream = self.stream(launch.stream)?;
         let mut addresses = buffers.iter().map(Slice::address);
-        let marshal = |argument: &Argument| match argument {
-            Argument::Buffer { .. } => addresses.next().expect("each buffer has a slice").to_le_bytes().to_vec(),
-            // The driver reads as many bytes as the parameter has, which in little-endian order are the low ones.
-            Argument::Scalar(scalar) => scalar.bits.to_le_bytes().to_vec(),
-            Argument::Struct(bytes) => bytes.clone(),
-        };
-        let mut values: Vec<Vec<u8>> = launch.arguments.iter().map(marshal).collect();
+        let mut address = || addresses.next().expect("each buffer has a slice");
+        let (mut values, mut written) = (Vec::new(), Vec::new());
+        for (parameter, arguments) in launch.parameters() {
+            let Place::Variable(symbol) = &parameter.place else {
+                values.push(parameter.value(arguments, &mut address));
+                continue;
+            };
+            let (buffer, bytes) = (address(), parameter.bytes);
+            let variable = self.modules.variable(api, launch.kernel, symbol, bytes)?;
+            // SAFETY: the buffer has this many bytes, and the variable has room for them.
+            unsafe { api.copy(variable, buffer, bytes as usize, stream) }?;
+            written.extend(parameter.slots[0].is_written.then_some((buffer, variable, bytes as usize)));
+        }
         let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| value.as_mut_ptr().cast()).collect();
         let [gx, gy, gz] = launch.geometry.grid.unwrap_or([1; 3]);
         let [bx, by, bz] = launch.geometry.block.unwrap_or([1; 3]);
-        let stream = self.stream(launch.stream)?;
         // SAFETY: compilation checked that the kernel takes these arguments, and the driver copies them before it returns.
         let launched =
             unsafe { api.launch(function, gx, gy, gz, bx, by, bz, shared, stream, pointers.as_mut_ptr(), null_mut()) };
@@ -203,7 +209,11 @@ impl Driver for NativeDriver {
                 Err(failure(error.message))
             }
             other => other,
-        }
+        }?;
+        // SAFETY: these are the copies that were made before the launch, the other way.
+        written
+            .into_iter()
+            .try_for_each(|(buffer, variable, bytes)| unsafe { api.copy(buffer, variable, bytes, stream) })
     }
 
     fn gemm(&mut self, gemm: Gemm<Address>, stream: Option<Stream>) -> Result<(), DeviceError> {

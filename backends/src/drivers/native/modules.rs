@@ -6,9 +6,8 @@ use std::ffi::{CString, c_int};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use object::{Object as _, ObjectSection, ObjectSymbol};
-
 use super::api::{Api, Flavour, Object, Status, failure};
+use crate::compile::has_variables;
 use crate::drivers::kernel_key::{KEPT_KERNELS, KernelKey};
 use crate::source::Compiled;
 use crate::{DeviceError, ErrorKind};
@@ -48,6 +47,26 @@ impl Modules {
         Ok(module.function)
     }
 
+    /// The address of a variable of a kernel that is loaded, which must have room for so many bytes.
+    pub fn variable(
+        &mut self,
+        api: &Api,
+        kernel: &Arc<Compiled>,
+        symbol: &str,
+        bytes: u64,
+    ) -> Result<u64, DeviceError> {
+        let module = self.loaded.get_mut(&KernelKey(kernel.clone())).expect("the kernel's function was asked for");
+        module.has_variables = true;
+        let name = CString::new(symbol).map_err(|_| failure("the variable's name holds a zero byte"))?;
+        let (mut address, mut room) = (0, 0);
+        // SAFETY: the module is loaded, and the call writes one address and one size.
+        unsafe { api.find_variable(&mut address, &mut room, module.module, name.as_ptr()) }.map_err(as_unbuilt)?;
+        if (room as u64) < bytes {
+            return Err(as_unbuilt(failure(format!("the driver gives `{symbol}` {room} bytes, not {bytes}"))));
+        }
+        Ok(address)
+    }
+
     /// Unloads the modules whose variables would carry one check's values into the next, and all once there are many.
     pub fn reset(&mut self, api: &Api) -> Result<(), DeviceError> {
         let all = self.loaded.len() > KEPT_KERNELS;
@@ -73,19 +92,4 @@ impl Module {
 /// Code that does not load is not a launch that was refused, which a check may be expecting.
 fn as_unbuilt(error: DeviceError) -> DeviceError {
     if error.kind == ErrorKind::Launch { DeviceError::new(ErrorKind::Compile, error.message) } else { error }
-}
-
-/// Whether the code may have `__device__` variables. The compilers' own markers and string literals do not count.
-fn has_variables(code: &[u8]) -> bool {
-    let Ok(file) = object::read::elf::ElfFile64::<object::Endianness>::parse(code) else {
-        // PTX, or bitcode.
-        return true;
-    };
-    file.symbols().any(|symbol| {
-        let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
-        let writable =
-            section.is_some_and(|s| matches!(s.name(), Ok(".nv.global" | ".nv.global.init" | ".data" | ".bss")));
-        let own = symbol.name().is_ok_and(|name| name.starts_with("__hip_cuid") || name.starts_with("$str"));
-        writable && !own && symbol.size() > 0
-    })
 }

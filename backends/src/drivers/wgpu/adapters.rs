@@ -16,10 +16,13 @@ const WANTED: Features = Features::SUBGROUP
     .union(Features::SUBGROUP_BARRIER)
     .union(Features::SHADER_F16)
     .union(Features::SHADER_F64)
+    .union(Features::SHADER_I16)
     .union(Features::SHADER_INT64)
     .union(Features::SHADER_INT64_ATOMIC_MIN_MAX)
     .union(Features::SHADER_INT64_ATOMIC_ALL_OPS)
     .union(Features::SHADER_FLOAT32_ATOMIC)
+    .union(Features::IMMEDIATES)
+    .union(Features::PASSTHROUGH_SHADERS)
     // CubeCL makes timing queries wherever the adapter has them.
     .union(Features::TIMESTAMP_QUERY);
 

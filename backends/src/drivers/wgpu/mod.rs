@@ -1,9 +1,11 @@
 //! Vulkan, Metal and DirectX 12 devices, through wgpu.
 
 mod adapters;
+mod arguments;
 mod driver;
 mod pipelines;
 mod queue;
+mod spirv;
 mod transfers;
 
 pub(crate) use adapters::{enumerate, open};

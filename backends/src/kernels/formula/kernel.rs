@@ -79,7 +79,7 @@ impl Recipe {
             _ if is_loop(part) && self.limits.rounds.is_some() => true,
             Term::Load { tensor, indices } => !indices.is_empty() || self.tensors[*tensor].short,
             Term::Apply(op, _) => part.elem.is_integer() && matches!(op, Op::Div | Op::Rem | Op::Shl | Op::Shr),
-            Term::Reduce { op, .. } => *op != Op::Add,
+            Term::Reduce { op, .. } => op.identity().is_none(),
             _ => false,
         })
     }

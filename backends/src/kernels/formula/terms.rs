@@ -149,17 +149,20 @@ impl<'a> Lowering<'a> {
 
     fn reduce(&self, op: Op, from: Value<'a>, to: Value<'a>, body: &Formula) -> Value<'a> {
         let (first, empty) = (from.bits(), to.at_most(from));
-        if op != Op::Add {
+        if op.identity().is_none() {
             self.fault(Undefined::EmptyRange as usize, empty);
         }
         let count = empty.select(first.integer(0), to.bits() - first);
         let total = self.zeroed(body.elem);
+        if op == Op::Mul {
+            total.set(convert(first.integer(1), body.elem));
+        }
         let take = |step: Value<'a>| {
             let mut inner = self.clone();
             inner.counters.push((first + step).to(from.elem));
             let value = inner.lower(body);
             let folded = self.apply(op, &[total, value]);
-            total.set(if op == Op::Add { folded } else { step.is_zero().select(value, folded) });
+            total.set(if op.identity().is_some() { folded } else { step.is_zero().select(value, folded) });
         };
         if self.limits.rounds.is_none() || contains(body, &is_loop) {
             self.repeat(count, take);

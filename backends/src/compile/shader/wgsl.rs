@@ -1,39 +1,40 @@
-//! Parsing and validating a shader.
+//! Parsing and validating WGSL.
 
 use std::error::Error;
 
 use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
-use naga::{Module, ShaderStage, Span, WithSpan};
+use naga::{Module, ScalarKind, ShaderStage, Span, WithSpan};
 
-use super::bindings::{self, Binding};
-use super::text::{Finished, finish};
-use crate::source::{CompileError, Compiled, Source};
+use super::bindings;
+use super::wgsl_text::{Finished, finish};
+use super::wgsl_variables::variables;
+use crate::compile::signature::refusal;
+use crate::source::{CompileError, Compiled, Define, Source};
 
-pub(crate) fn compile(source: &Source) -> Result<Compiled, CompileError> {
+pub(in crate::compile) fn compile(source: &Source) -> Result<Compiled, CompileError> {
     let finished = finish(source)?;
-    let (block, writes) = on_a_large_stack(&finished.text, || {
+    on_a_large_stack(&finished.text, || {
         let (module, info) = parse(&finished)?;
         let entry = find_entry(&module, &source.entry)?;
-        let writes = bindings::check(source, &bindings::bindings(&module, info.get_entry_point(entry)))?;
-        Ok((block(&module, &info, entry)?, writes))
-    })?;
-    Ok(Compiled {
-        code: finished.text.into_bytes(),
-        symbol: source.entry.clone(),
-        block: Some(block),
-        writes,
-        has_static_shared: false,
+        let overrides = overrides(&module, source)?;
+        Ok(Compiled {
+            code: finished.text.clone().into_bytes(),
+            symbol: source.entry.clone(),
+            parameters: bindings::bind(source, &variables(&module, info.get_entry_point(entry)))?,
+            block: Some(block(&module, &info, entry, &overrides)?),
+            overrides,
+            has_static_shared: false,
+        })
     })
 }
 
-/// The bindings of a shader that has compiled. It is `Unsupported` if it needs more than a device's capabilities.
-pub(crate) fn reflect(text: &str, entry: &str, capabilities: Capabilities) -> Result<Vec<Binding>, CompileError> {
+/// For a shader that has compiled. It is `Unsupported` if it needs more than a device's capabilities.
+pub(crate) fn check_capabilities(text: &str, capabilities: Capabilities) -> Result<(), CompileError> {
     on_a_large_stack(text, || {
         let module = naga::front::wgsl::parse_str(text).map_err(|error| CompileError::Broken(error.to_string()))?;
-        let info = validate(&module, capabilities).map_err(|error| {
+        validate(&module, capabilities).map(drop).map_err(|error| {
             CompileError::Unsupported(format!("the device lacks what the kernel needs: {}", causes(&error)))
-        })?;
-        Ok(bindings::bindings(&module, info.get_entry_point(find_entry(&module, entry)?)))
+        })
     })
 }
 
@@ -55,23 +56,25 @@ fn on_a_large_stack<T: Send>(
 
 fn parse(finished: &Finished) -> Result<(Module, ModuleInfo), CompileError> {
     let text = &finished.text;
-    let refusal = |message: String, span: Option<Span>, log| {
+    let rejection = |message: String, span: Option<Span>, log| {
         let start = span.and_then(|span| span.to_range()).map(|range| range.start);
         match start {
             Some(start) if start > finished.own.end => {
-                CompileError::Rejected { message: format!("in a `define`: {message}"), at: None, log }
+                CompileError::Rejected { message: format!("in a `define`: {message}"), at: None, log, help: None }
             }
-            _ => CompileError::Rejected { message, at: start.and_then(|start| place(finished, start)), log },
+            _ => {
+                CompileError::Rejected { message, at: start.and_then(|start| place(finished, start)), log, help: None }
+            }
         }
     };
     let module = naga::front::wgsl::parse_str(text).map_err(|error| {
         let span = error.labels().map(|(span, _)| span).next();
-        refusal(error.message().to_owned(), span, error.emit_to_string_with_path(text, "kernel"))
+        rejection(error.message().to_owned(), span, error.emit_to_string_with_path(text, "kernel"))
     })?;
     let info = validate(&module, Capabilities::all()).map_err(|error| {
         // The spans run from outermost to innermost, so the last is closest to the fault.
         let span = error.spans().map(|(span, _)| *span).last();
-        refusal(causes(&error), span, error.emit_to_string_with_path(text, "kernel"))
+        rejection(causes(&error), span, error.emit_to_string_with_path(text, "kernel"))
     })?;
     Ok((module, info))
 }
@@ -97,22 +100,49 @@ fn find_entry(module: &Module, name: &str) -> Result<usize, CompileError> {
         let others: Vec<_> = kernels().map(|(_, entry)| format!("`{}`", entry.name)).collect();
         let advice =
             if others.is_empty() { String::new() } else { format!(": set `entry=` to {}", others.join(" or ")) };
-        CompileError::Signature {
-            message: format!("the source has no @compute function `{name}`{advice}"),
-            argument: None,
-        }
+        refusal(format!("the source has no @compute function `{name}`{advice}"), &[], None)
     })
 }
 
-fn block(module: &Module, info: &ModuleInfo, index: usize) -> Result<[u32; 3], CompileError> {
+/// The `define`s that set an `override`, as a pipeline takes them.
+fn overrides(module: &Module, source: &Source) -> Result<Vec<(String, u64)>, CompileError> {
+    let set = |(name, define): &(String, Define)| {
+        let (_, declared) = module.overrides.iter().find(|(_, it)| it.name.as_ref() == Some(name))?;
+        // naga would drop a fraction, or take any number for a truth, without a word.
+        let value = match (module.types[declared.ty].inner.scalar_kind()?, define) {
+            (ScalarKind::Bool, Define::Bool(truth)) => Some(f64::from(*truth)),
+            (ScalarKind::Bool, Define::Integer(value)) => matches!(value, 0 | 1).then_some(*value as f64),
+            (_, Define::Integer(value)) => Some(*value as f64),
+            (ScalarKind::Float, Define::Float(bits)) => Some(f64::from_bits(*bits)),
+            _ => None,
+        };
+        let key = declared.id.map_or(name.clone(), |id| id.to_string());
+        Some(value.map(|value| (key, value.to_bits())).ok_or_else(|| {
+            refusal(
+                format!("the override `{name}` cannot hold this value"),
+                &[],
+                Some("give it a value of its own type"),
+            )
+        }))
+    };
+    source.defines.iter().filter_map(set).collect()
+}
+
+fn block(
+    module: &Module,
+    info: &ModuleInfo,
+    index: usize,
+    overrides: &[(String, u64)],
+) -> Result<[u32; 3], CompileError> {
     let entry = &module.entry_points[index];
     if module.overrides.is_empty() {
         return Ok(entry.workgroup_size);
     }
     let chosen = Some((entry.stage, entry.name.as_str()));
-    let (settled, _) = naga::back::pipeline_constants::process_overrides(module, info, chosen, &Default::default())
-        .map_err(|error| {
-            CompileError::Invalid(format!("{error}: a launch sets no `override`, so give it a default or use `define`"))
+    let values = overrides.iter().map(|(key, bits)| (key.clone(), f64::from_bits(*bits))).collect();
+    let (settled, _) =
+        naga::back::pipeline_constants::process_overrides(module, info, chosen, &values).map_err(|error| {
+            refusal(error.to_string(), &[], Some("set each `override` to a value of its type, as `{ define NAME=1; }`"))
         })?;
     Ok(settled.entry_points[find_entry(&settled, &entry.name)?].workgroup_size)
 }

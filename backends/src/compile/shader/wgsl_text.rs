@@ -7,6 +7,7 @@ use regex::{Captures, Regex};
 
 use crate::Elem;
 use crate::source::{CompileError, Define, Source};
+use crate::text::without_comments;
 
 pub(super) struct Finished {
     pub text: String,
@@ -24,7 +25,10 @@ pub(super) fn finish(source: &Source) -> Result<Finished, CompileError> {
     text += &without_subgroups_directive(&source.text);
     let own = start..text.len();
     // The defines go at the end. WGSL needs its directives first, but allows a name to be used before it is declared.
-    for (name, define) in &source.defines {
+    static OVERRIDE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\boverride\s+(\w+)").expect("it is valid"));
+    let code = without_comments(&source.text);
+    let is_override = |name: &str| OVERRIDE.captures_iter(&code).any(|declared| declared[1] == *name);
+    for (name, define) in source.defines.iter().filter(|(name, _)| !is_override(name)) {
         let lacking = |what: String| Err(CompileError::Unsupported(format!("`{name}` is {what}, which WGSL lacks")));
         _ = match define {
             Define::Bool(value) => write!(text, "\nconst {name} = {value};"),
