@@ -157,9 +157,11 @@ fn round_to_odd(rounded: f64, lost: f64) -> f64 {
 pub(super) fn fold(op: Op, elem: Elem, total: u64, value: u64) -> u64 {
     match (elem.float_format(), op) {
         (Some(format), Op::Add) => format.encode(format.decode(total) + format.decode(value)),
+        (Some(format), Op::Mul) => format.encode(format.decode(total) * format.decode(value)),
         (Some(format), Op::Min) => format.encode(format.decode(total).min(format.decode(value))),
         (Some(format), _) => format.encode(format.decode(total).max(format.decode(value))),
         (None, Op::Add) => Scalar::new(elem, total.wrapping_add(value)).bits,
+        (None, Op::Mul) => Scalar::new(elem, total.wrapping_mul(value)).bits,
         (None, Op::Min) => std::cmp::min_by_key(total, value, |&bits| elem.integer_from_bits(bits)),
         (None, _) => std::cmp::max_by_key(total, value, |&bits| elem.integer_from_bits(bits)),
     }

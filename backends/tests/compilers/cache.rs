@@ -3,12 +3,13 @@
 use std::fs;
 
 use gpuspec_backends::compile::{Cache, compile};
-use gpuspec_backends::source::{Language, Param, Source};
+use gpuspec_backends::source::{CompileError, Form, Language, Param, Source};
 
 use crate::source;
 
 crate::cases! {
     any_edit_recompiles,
+    any_edit_recompiles_offline,
     what_cannot_be_followed_is_not_kept,
     no_way_to_name_a_header_goes_stale,
     every_path_to_a_source_finds_its_kernel,
@@ -18,6 +19,17 @@ crate::cases! {
 const PARAMS: &[Param] = &[Param::Buffer];
 
 fn any_edit_recompiles(language: Language) {
+    each_edit_is_seen(language, Form::RunTime);
+}
+
+fn any_edit_recompiles_offline(language: Language) {
+    let sound = Source { form: Form::Offline, ..source(language, "__global__ void k(int*) {}", PARAMS) };
+    if crate::required::is_all_required() || !matches!(compile(&sound), Err(CompileError::Missing(_))) {
+        each_edit_is_seen(language, Form::Offline);
+    }
+}
+
+fn each_edit_is_seen(language: Language, form: Form) {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| {
         let path = folder.path().join(name);
@@ -31,7 +43,8 @@ fn any_edit_recompiles(language: Language) {
     write("forced.h", "#define C 100\n");
     let text = "#include \"outer.h\"\n__global__ void k(int* x) { x[0] = A + B + C + D; }";
     let options = ["-Ifirst", "-I", "second", "-include", "forced.h", "-DD=1000"].map(str::to_owned).to_vec();
-    let mut source = Source { directory: Some(folder.path().to_owned()), options, ..source(language, text, PARAMS) };
+    let mut source =
+        Source { form, directory: Some(folder.path().to_owned()), options, ..source(language, text, PARAMS) };
     let mut seen = Vec::new();
     let mut is_new = |source: &Source, change: &str| {
         let cache = Cache::new(folder.path().join("cache"), 1 << 20);

@@ -44,6 +44,29 @@ write x "pi[0]"
 write "got(x)[0..2]" 1
 write "x[4..7]" 1
 write "x[4..4]" 1
+function f a a "a"
+function f a "a +"
+function f a "f(a)"; write x "f(1)"
+function f a "a"; write x "f(1, 2)"
+function f a "a + b"; write x "f(1)"
+function f a "a * a * a * a * a * a * a * a"; write x "f(f(f(f(f(f(x))))))"
+write x "prod(x)"
+write x "sort(x * 2)"
+write n "prod(k in 1..99, k)"
+compute x "cumsum(empty)"
+compute x "erfinv(x)"
+compute n "argmin(k in 0..2, k)"
+host h fill=1
+host h 6 fill=1; compute x h
+host h 6 fill=1; copy h x
+host h 6 fill=1; write x "got(h)"
+host h 2 fill="h + 1"
+struct s { a x; a x; }
+struct s { a 1; }
+struct s { a x; }; free x; launch k s grid=1 block=1
+struct s { a x; }; repeat 20 { struct s { a s s; }; }
+launch add x #null x
+launch k grid=1 block=1 { bind a=x; }
 assert "device.driver > 550"
 assert "device.driver > 'latest'"
 assert "device.arch > 'sm_80'"

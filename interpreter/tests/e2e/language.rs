@@ -29,12 +29,7 @@ fn run_verdicts(device: &str) -> Outcome {
     let run = project.gpuspec(["run", "--device", device]).args([sample("inputs/verdicts.kdl"), sample("verdicts")]);
     let outcome = if device == "wgpu" { run.with_lavapipe().run() } else { run.run() };
     assert!(outcome.results().len() > 130, "{outcome}");
-    let wrong = outcome.results().iter().filter(|result| {
-        let verdict = &result[if result["status"] == "failed" { "kind" } else { "status" }];
-        !result["name"].as_str().unwrap().contains(&format!("::{}: ", verdict.as_str().unwrap()))
-    });
-    let wrong: Vec<_> = wrong.map(|it| format!("{} is {}: {}", it["name"], it["status"], it["message"])).collect();
-    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    outcome.all_as_named(outcome.results().len());
     outcome
 }
 

@@ -1,7 +1,10 @@
 //! Tests that run the `gpuspec` binary as a user does. They share one test binary, since each link takes time.
 
+mod arguments;
+mod array_files;
 mod audit;
 mod commands;
+mod cube;
 mod cuda;
 mod docs;
 mod doctor;
@@ -12,6 +15,8 @@ mod harness;
 mod hip;
 mod language;
 mod luck;
+mod offline;
+mod prebuilt;
 mod released;
 mod reports;
 mod runtimes;
@@ -21,8 +26,8 @@ mod support;
 mod surroundings;
 
 fn main() -> std::process::ExitCode {
-    if std::env::var_os(harness::VARIABLE).is_some() {
-        return harness::play();
+    if let Ok(package) = std::env::var(harness::VARIABLE) {
+        return cube::play(&package).unwrap_or_else(harness::play);
     }
     support::run_tests([
         // One line for each module.
@@ -39,6 +44,11 @@ fn main() -> std::process::ExitCode {
         streams::tests(),
         released::tests(),
         source_kernels::tests(),
+        arguments::tests(),
+        array_files::tests(),
+        offline::tests(),
+        prebuilt::tests(),
+        cube::tests(),
         reports::tests(),
         commands::tests(),
         harness::tests(),

@@ -37,7 +37,8 @@ impl Test {
                 Ok(())
             });
         };
-        if std::env::var_os("GPUSPEC_TEST_REQUIRE_ALL").is_some_and(|value| value == "1") {
+        let is_all_required = std::env::var_os("GPUSPEC_TEST_REQUIRE_ALL").is_some_and(|value| value == "1");
+        if is_all_required && !self.needs.contains(&Need::NvidiaGpu) {
             Trial::test(self.name, || Err(reason.into()))
         } else if std::env::var_os("NEXTEST").is_some() {
             // nextest takes a test that ignores itself while it runs for a pass.

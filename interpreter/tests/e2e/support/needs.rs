@@ -9,10 +9,15 @@ pub enum Need {
     Lavapipe,
     Nvrtc,
     Hiprtc,
+    Nvcc,
+    HipClang,
+    Glslang,
     StandIn,
     Chromium,
     Slurm,
     NoGpu,
+    /// With nvcc. A test that needs it is ignored elsewhere, in CI too.
+    NvidiaGpu,
 }
 
 impl Need {
@@ -26,6 +31,10 @@ impl Need {
             }
             Need::Nvrtc => toolkit("CUDA_PATH", "/usr/local/cuda", "libnvrtc.so", "cuda_fp8.h"),
             Need::Hiprtc => toolkit("ROCM_PATH", "/opt/rocm", "libhiprtc.so", "hip/hip_fp8.h"),
+            Need::Nvcc => gpuspec_backends::libraries::cuda_program("nvcc").filter(|_| program("g++").is_some()),
+            Need::HipClang => Some(Need::Hiprtc.path()?.join("llvm/bin/clang++")).filter(|path| path.exists()),
+            Need::Glslang => program("glslangValidator"),
+            Need::NvidiaGpu => Need::Nvcc.path().filter(|_| Path::new("/dev/nvidiactl").exists()),
             Need::StandIn => Need::Hiprtc.path().and(program("g++")).filter(|_| env::consts::ARCH == "x86_64"),
             Need::Chromium => ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(program),
             Need::NoGpu => {
@@ -46,6 +55,10 @@ impl Need {
             Need::Nvrtc => "NVRTC and its headers, under CUDA_PATH",
             Need::Hiprtc => "hiprtc and its headers, under ROCM_PATH",
             Need::StandIn => "the HIP stand-in: x86-64, g++, and hiprtc under ROCM_PATH",
+            Need::Nvcc => "nvcc and g++",
+            Need::HipClang => "clang++ in ROCM_PATH/llvm/bin",
+            Need::Glslang => "glslangValidator",
+            Need::NvidiaGpu => return self.path().map(drop).ok_or_else(|| "needs an NVIDIA GPU and nvcc".to_owned()),
             Need::Chromium => "Chromium",
             Need::Slurm => "Slurm",
             Need::NoGpu => return self.path().map(drop).ok_or_else(|| "needs a machine with no GPU".to_owned()),

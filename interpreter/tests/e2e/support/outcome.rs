@@ -75,6 +75,18 @@ impl Outcome {
         self.has(name, "status", "skipped").mentions(name, "message", reason)
     }
 
+    /// The run had this many trials, and the name of each starts with its verdict, as `mismatch: …` or `passed: …`.
+    #[track_caller]
+    pub fn all_as_named(&self, trials: usize) -> &Outcome {
+        let is_right = |result: &&Value| {
+            let verdict = &result[if result["status"] == "failed" { "kind" } else { "status" }];
+            result["name"].as_str().unwrap().contains(&format!("::{}: ", verdict.as_str().unwrap()))
+        };
+        let right = self.results().iter().filter(is_right).count();
+        assert!(right == trials && self.results().len() == trials, "expected {trials} trials, each as named\n{self}");
+        self
+    }
+
     /// The run had exactly this many trials, and none was skipped or failed.
     #[track_caller]
     pub fn all_passed(&self, trials: usize) -> &Outcome {
