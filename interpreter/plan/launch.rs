@@ -8,7 +8,6 @@ use super::check::CheckPlanner;
 use super::kernel::Kernel;
 use super::model::{Action, Argument, Part};
 use super::scope::PlanResult;
-use super::sources::has_source;
 use crate::expr::{Context, Passing, Stop};
 use crate::spec::{Node, Problem, library};
 
@@ -79,7 +78,7 @@ impl CheckPlanner<'_> {
         };
         let (arguments, is_shader) = (self.lend(&kernel.arguments)?, kernel.source.language == Language::Wgsl);
         if let Some(entry) = node.prop("shared")
-            && !has_source(definition, &["cpp", "cuda", "hip", "ptx", "cubin", "hsaco"])
+            && definition.children().iter().all(|source| matches!(&*source.name, "wgsl" | "spirv"))
         {
             return Err(Problem::at(&entry.span, "WGSL has no dynamic shared memory")
                 .help("size a `var<workgroup>` array with `define`")

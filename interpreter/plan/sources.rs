@@ -24,7 +24,7 @@ fn takers(node: &Node) -> &'static [&'static str] {
 }
 
 /// Whether the kernel has a source of one of these kinds, under any guard.
-pub(super) fn has_source(definition: &Node, kinds: &[&str]) -> bool {
+fn has_source(definition: &Node, kinds: &[&str]) -> bool {
     definition.children().iter().any(|node| kinds.contains(&node.name.as_str()) || has_source(node, kinds))
 }
 

@@ -91,7 +91,7 @@ enum Place { Pageable, Pinned, OnDevice, PastTheEnd };
 Place place_of(const void* pointer, size_t bytes) {
     char* at = static_cast<char*>(const_cast<void*>(pointer));
     // A module's variables lie in the library that it was loaded as.
-    if (Dl_info library; dladdr(at, &library) && starts_with(library.dli_fname, "/proc/self/fd/")) return OnDevice;
+    if (Dl_info library; dladdr(at, &library) && std::strstr(library.dli_fname, "/proc/self/fd/")) return OnDevice;
     auto after = blocks.upper_bound(at);
     if (after == blocks.begin()) return Pageable;
     auto& [start, block] = *--after;

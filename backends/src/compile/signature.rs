@@ -181,7 +181,7 @@ impl Fitting {
             (Param::Bytes(bytes), Kind::Class(..)) => *bytes == ty.bytes,
             _ => false,
         };
-        let is_written = !matches!(ty.kind, Kind::Pointer { is_const: true });
+        let is_written = *param == Param::Buffer && !matches!(ty.kind, Kind::Pointer { is_const: true });
         slots.push(Slot { offset, bytes: ty.bytes, is_written });
         if fits { Ok(()) } else { Err(self.misfit(param, &ty.describe())) }
     }

@@ -28,21 +28,21 @@ fn arguments_must_fit(language: Language) {
     let compiled = compile(&source(language, text, &right)).unwrap();
     assert_eq!((compiled.block, Vec::from_iter(compiled.writes())), (Some([8, 2, 1]), vec![false, false, true]));
     for (index, wrong, message) in [
-        (0, Scalar(U32), "argument 1 of `k` is a uniform f32, but the launch gives a scalar (u32)"),
-        (0, Scalar(F64), "argument 1 of `k` is a uniform f32, but the launch gives a scalar (f64)"),
-        (0, Buffer, "argument 1 of `k` is a uniform f32, but the launch gives a buffer"),
+        (0, Scalar(U32), "argument 1 of `k` is a float of 32 bits, but the launch gives a scalar (u32)"),
+        (0, Scalar(F64), "argument 1 of `k` is a float of 32 bits, but the launch gives a scalar (f64)"),
         (1, Scalar(F32), "argument 2 of `k` is a storage buffer, but the launch gives a scalar (f32)"),
     ] {
         let mut params = right.clone();
         params[index] = wrong;
         assert_eq!(misfit(&source(language, text, &params)), (message.to_owned(), Some(index)));
     }
-    assert_eq!(misfit(&source(language, text, &right[..2])).0, "`k` takes 3 arguments, but the launch gives 2");
+    let left_out = "`k` uses `y` (@group(0) @binding(2)), which the launch does not give";
+    assert_eq!(misfit(&source(language, text, &right[..2])).0, left_out);
     assert_eq!(misfit(&source(language, text, &[&right[..], &[Buffer]].concat())).1, Some(3));
     assert!(
         misfit(&source(language, &text.replace("group(0) @binding(2)", "group(1) @binding(2)"), &right))
             .0
-            .contains("@group(1)")
+            .contains("no @group(0) @binding(2)")
     );
     assert!(misfit(&source(language, &text.replace("fn k", "fn main"), &right)).0.ends_with("set `entry=` to `main`"));
 }
@@ -85,7 +85,9 @@ fn the_subgroups_directive_is_accepted(language: Language) {
 fn an_override_gives_the_block_its_default(language: Language) {
     let with = |declaration| source(language, &format!("{declaration} @compute @workgroup_size(n) fn k() {{}}"), &[]);
     assert_eq!(compile(&with("override n = 32u;")).unwrap().block, Some([32, 1, 1]));
-    assert!(invalidity(&with("override n: u32;")).contains("give it a default"));
+    assert!(misfit(&with("override n: u32;")).0.contains("Missing value"));
+    let defines = vec![("n".to_owned(), Define::Integer(4))];
+    assert_eq!(compile(&Source { defines, ..with("override n = 32u;") }).unwrap().block, Some([4, 1, 1]));
 }
 
 fn an_option_is_no_rejection_of_the_kernel(language: Language) {

@@ -64,7 +64,11 @@ fn refuses(source: &str, target: &str, misfits: &[Misfit]) {
             format!("struct v {{ x (f32)1; }}; struct p {{ {fields} }}; launch {launch} grid=1 block=1 {{ {block} }}");
         let spec = format!("kernel k {{ {source} }}\ncheck c {{ buffer x f32 8 fill=0\n{steps}\nexpect x 1; }}");
         let run = Project::new().file("a.kdl", spec).gpuspec(["check", ".", "--compile", "--target", target]).run();
-        run.exits(2).prints(words).prints(&format!("a.kdl:3:{}]", steps.rfind(place).unwrap() + 1));
+        run.exits(2).prints(words).prints(&format!(
+            "a.kdl:{}:{}]",
+            source.lines().count() + 2,
+            steps.rfind(place).unwrap() + 1
+        ));
     }
 }
 

@@ -125,6 +125,7 @@ fn example_passes_on_both_runtimes(device: &str, on: impl Fn(Invocation) -> Invo
     for runtime in ["cubecl", "driver"] {
         let run = cargo_test("example", EXAMPLE, device, |it| on(it).env("GPUSPEC_RUNTIME", runtime));
         run.exits(0).prints("6 passed; 0 failed; 0 ignored").passed("a::gelu[t=f16,n=1000]").passed("a::row sums");
+        run.has("a::an if between two literals", "status", "xfailed");
     }
 }
 

@@ -9,8 +9,8 @@ pub(super) type Elf<'a> = object::read::elf::ElfFile64<'a, object::Endianness>;
 /// Whether any of its kernels may declare shared memory of a fixed size.
 pub(in crate::compile) fn has_static_shared(code: &[u8]) -> bool {
     let Ok(file) = Elf::parse(code) else {
-        // PTX, or bitcode.
-        return true;
+        // PTX.
+        return String::from_utf8_lossy(code).contains(".shared");
     };
     // NVIDIA has a section for each kernel's shared memory, and one for what the driver keeps.
     let is_shared = |name: &str| name.starts_with(".nv.shared.") && !name.starts_with(".nv.shared.reserved.");

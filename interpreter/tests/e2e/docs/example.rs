@@ -22,6 +22,8 @@ pub enum Device {
     Cpu,
     Lavapipe,
     StandIn,
+    /// For an example marked `compiles`, which only a GPU could run.
+    Compilers,
 }
 
 impl Device {
@@ -30,6 +32,7 @@ impl Device {
             Device::Cpu => "cpu",
             Device::Lavapipe => "wgpu",
             Device::StandIn => "hip",
+            Device::Compilers => "offline compilers",
         }
     }
 
@@ -38,6 +41,7 @@ impl Device {
             Device::Cpu => &[],
             Device::Lavapipe => &[Need::Lavapipe],
             Device::StandIn => &[Need::StandIn],
+            Device::Compilers => &[Need::Nvcc, Need::HipClang],
         }
     }
 }
@@ -76,6 +80,7 @@ impl Example {
     /// The page's output is that of the first.
     pub fn devices(&self) -> Vec<Device> {
         match (self.has_source("wgsl"), self.has_source("cpp|hip")) {
+            _ if self.block.has("compiles") => vec![Device::Compilers],
             (true, true) => vec![Device::Lavapipe, Device::StandIn],
             (true, false) => vec![Device::Lavapipe],
             (false, true) => vec![Device::StandIn],
@@ -99,8 +104,17 @@ impl Example {
     pub fn run(&self, device: Device) {
         let (project, block) = (self.project(), &self.block);
         for marker in &block.markers {
-            let known = ["name", "fails", "refused", "weak", "skips"];
+            let known = ["name", "fails", "refused", "weak", "skips", "compiles", "prebuilt"];
             assert!(known.contains(&marker.split('=').next().unwrap()), "`{marker}` is none of {known:?}");
+        }
+        if block.has("prebuilt") {
+            project.gpuspec(["check", self.name()]).run().exits(2).prints("cannot read");
+            return;
+        }
+        if device == Device::Compilers {
+            let compiled = project.gpuspec(["check", self.name(), "--compile", "--target", "sm_90,gfx942"]).run();
+            assert_eq!(compiled.exits(0).stdout.matches("1 kernel compiled").count(), 2, "{compiled}");
+            return;
         }
         let stand_in = (device == Device::StandIn).then(|| StandIn::new("gfx942"));
         let gpuspec = |command: &str| {
