@@ -5,12 +5,11 @@ use std::sync::Arc;
 use super::resolve::{Resolved, Resolver};
 use super::tree::{Term, Tree};
 use super::value::{Numeric, Value};
-use crate::spec::{Entry, Literal, Node, Problem};
+use crate::spec::{Entry, Literal, Node, Problem, Span};
 use crate::syntax::Expr;
 
 // Functions that call each other twice over would otherwise grow without bound.
-const MOST_CALLS: usize = 10_000;
-const MOST_TERMS: usize = 100_000;
+const MOST_TERMS: usize = 1_000_000;
 const MOST_HEIGHT: usize = 256;
 const DEEPEST_CALL: usize = 16;
 
@@ -29,8 +28,8 @@ pub(super) struct Frame {
     counters: usize,
     /// The functions that are under way, this one last.
     callers: Vec<Arc<Defined>>,
-    /// How many calls the whole expression has made so far.
-    calls: usize,
+    /// How much the calls of the whole expression have written out so far, in terms and in bytes of formulas.
+    written: usize,
 }
 
 impl Defined {
@@ -65,13 +64,10 @@ impl Resolver<'_> {
             let problem = Problem::at(&span, format!("`{}` calls itself", function.name));
             return Err(problem.help("write the loop as a range, such as `sum(k in 0..n, …)`").into());
         }
-        let too_large = || {
-            let problem = Problem::at(&span, format!("this call of `{}` is too large, written out", function.name));
-            Err(problem.help("keep the values of an inner call in a `host` array or a buffer").into())
-        };
         let values = arguments.iter().map(|argument| self.resolve(argument)).collect::<Resolved<Vec<_>>>()?;
-        if self.frame.calls >= MOST_CALLS || self.frame.callers.len() >= DEEPEST_CALL {
-            return too_large();
+        self.frame.written += function.body.text().len();
+        if self.frame.written > MOST_TERMS || self.frame.callers.len() >= DEEPEST_CALL {
+            return Err(too_large(&span).into());
         }
         let mut inner = Resolver::new(self.environment, &function.body, self.context);
         // The caller's counters keep their places, and lose their names.
@@ -80,26 +76,30 @@ impl Resolver<'_> {
             arguments: function.parameters.iter().cloned().zip(values).collect(),
             counters: self.counters.len(),
             callers: [&self.frame.callers[..], std::slice::from_ref(&function)].concat(),
-            calls: self.frame.calls + 1,
+            written: self.frame.written,
         };
         let value = inner.value();
-        self.frame.calls = inner.frame.calls;
+        self.frame.written = inner.frame.written;
         match value? {
-            Value::Number(Numeric { tree, .. }) if tree.nodes().count() > MOST_TERMS || height(&tree) > MOST_HEIGHT => {
-                too_large()
-            }
+            Value::Number(Numeric { tree, .. }) if height(&tree) > MOST_HEIGHT => Err(too_large(&span).into()),
             value => Ok(value),
         }
     }
 
     /// The value of a parameter of the function that is under way.
-    pub(super) fn argument(&self, name: &str) -> Option<Value> {
+    pub(super) fn argument(&mut self, name: &str, expr: &Expr) -> Option<Resolved> {
         let mut value = self.frame.arguments.iter().find(|(parameter, _)| parameter == name)?.1.clone();
         if let Value::Number(numeric) = &mut value {
+            self.frame.written += numeric.tree.nodes().count();
             deepen(&mut numeric.tree, self.frame.counters, self.counters.len() - self.frame.counters);
         }
-        Some(value)
+        Some(if self.frame.written > MOST_TERMS { Err(too_large(&self.span(expr)).into()) } else { Ok(value) })
     }
+}
+
+fn too_large(span: &Span) -> Problem {
+    Problem::at(span, "with its functions written out, this expression is too large")
+        .help("keep the values of an inner call in a `host` array or a buffer")
 }
 
 /// Renumbers the counters of an argument's own ranges, which now stand inside `by` ranges of the function's.

@@ -85,6 +85,13 @@ impl Evaluator<'_> {
                         extreme(fold.op, a, b)
                     })));
                 }
+                if fold.wraps {
+                    return Ok(Column::Small(arithmetic::wrapping(
+                        fold.op,
+                        total.into_low_bits(),
+                        term.into_low_bits(),
+                    )));
+                }
                 arithmetic::apply(fold.op, vec![total, term])
             });
         }
@@ -157,6 +164,7 @@ pub(super) fn too_wide() -> EvalError {
 fn join(fold: Fold, total: Number, term: Number) -> Evaluated<Number> {
     Ok(match (fold.op, total, term) {
         (op, a, b) if fold.keeps_nan => Number::Float(extreme(op, a.to_f64(), b.to_f64())),
+        (_, Number::Integer(a), Number::Integer(b)) if fold.wraps => Number::Integer(a.wrapping_mul(b)),
         (Op::Add, Number::Integer(a), Number::Integer(b)) => Number::Integer(a.checked_add(b).ok_or_else(too_wide)?),
         (Op::Mul, Number::Integer(a), Number::Integer(b)) => Number::Integer(a.checked_mul(b).ok_or_else(|| {
             EvalError::wrong("this product needs more than 128 bits", "multiply floats, as `f64(…)`")

@@ -209,11 +209,11 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn name(&self, name: &str, expr: &Expr) -> Resolved {
+    fn name(&mut self, name: &str, expr: &Expr) -> Resolved {
         if let Some(depth) = self.counters.iter().rposition(|counter| counter == name) {
             return Ok(Tree::new(NumberClass::Integer, Term::Counter(depth), []).into());
         }
-        if let Some(value) = self.argument(name).map(Ok).or_else(|| self.environment.declared(name, &self.span(expr))) {
+        if let Some(value) = self.argument(name, expr).or_else(|| self.environment.declared(name, &self.span(expr))) {
             return value;
         }
         match super::functions::built_in(name) {
@@ -349,7 +349,7 @@ impl<'a> Resolver<'a> {
         let keeps_nan =
             op.identity().is_none() && tree.class == NumberClass::Float && self.environment.is_from_device(&tree);
         let class = if gives_counter { NumberClass::Integer } else { tree.class.max(NumberClass::Integer) };
-        let tree = Tree::new(class, Term::Reduce(Fold { op, keeps_nan, gives_counter }), [from, to, tree]);
+        let tree = Tree::new(class, Term::Reduce(Fold { keeps_nan, gives_counter, ..Fold::of(op) }), [from, to, tree]);
         Ok(Value::Number(Numeric { tree, drops_fraction: drops_fraction.filter(|_| !gives_counter) }))
     }
 

@@ -151,11 +151,13 @@ pub(crate) struct Fold {
     pub keeps_nan: bool,
     /// The value is the counter of the first least or greatest term.
     pub gives_counter: bool,
+    /// Only the low 64 bits of a product are wanted, as in the reference of a device's.
+    pub wraps: bool,
 }
 
 impl Fold {
     pub fn of(op: Op) -> Fold {
-        Fold { op, keeps_nan: false, gives_counter: false }
+        Fold { op, keeps_nan: false, gives_counter: false, wraps: false }
     }
 }
 

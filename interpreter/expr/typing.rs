@@ -357,9 +357,11 @@ impl DeviceFormula {
             Typed::Reinterpret(float) => operands.remove(0).convert(Conversion::Bits, float.elem),
             Typed::Apply(op, _) => wrapped(Tree::apply(*op, operands)),
             Typed::Select(_) => Tree::new(NumberClass::of(elem), Term::Select, operands),
-            Typed::Reduce { op, .. } => {
-                wrapped(Tree::new(NumberClass::of(elem), Term::Reduce(Fold::of(*op)), operands))
-            }
+            Typed::Reduce { op, .. } => wrapped(Tree::new(
+                NumberClass::of(elem),
+                Term::Reduce(Fold { wraps: *op == Op::Mul && elem.is_integer(), ..Fold::of(*op) }),
+                operands,
+            )),
         }
     }
 }

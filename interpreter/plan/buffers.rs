@@ -71,6 +71,10 @@ impl CheckPlanner<'_> {
 
     pub fn host(&mut self, node: &Node) -> PlanResult {
         let name = self.new_name(node)?;
+        if let Some(entry) = node.args.get(1).filter(|entry| self.scope.elem(entry).is_ok()) {
+            let problem = Problem::at(&entry.span, "a `host` array has no type");
+            return Err(problem.help("remove it: the values are exact integers, or f64").into());
+        }
         let listed = node.prop("file").map(|path| self.stored(node, path)).transpose()?;
         let Some(shape) = self.shape(node, &node.args[1..], 8)?.or_else(|| listed.as_ref().map(Listed::shape)) else {
             let problem = Problem::at(&node.span, "`host` needs a size");

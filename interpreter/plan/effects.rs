@@ -193,8 +193,8 @@ impl Action {
                 let reads_device = assertion.condition.reads_view(View::Got);
                 Effects {
                     needs_idle_device: reads_device,
-                    observes: Some(if reads_device { Observation::Device } else { Observation::Host }),
-                    is_condition: true,
+                    observes: Some(if assertion.is_from_device { Observation::Device } else { Observation::Host }),
+                    is_condition: reads_device || !assertion.is_from_device,
                     trees: vec![&assertion.condition],
                     ..NONE
                 }

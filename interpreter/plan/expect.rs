@@ -9,7 +9,8 @@ use super::data::DataUse;
 use super::model::{Action, Assertion, Data, Expectation, Part, Rule, Side, Tolerance};
 use super::scope::PlanResult;
 use crate::expr::{
-    BufferId, Context, Conversion, DeviceFormula, Input, Layout, Number, Term, Tree, Value, View, exact_comparison,
+    BufferId, Context, Conversion, DeviceFormula, Environment, Input, Layout, Number, Term, Tree, Value, View,
+    exact_comparison,
 };
 use crate::spec::{Entry, Node, Problem};
 
@@ -154,7 +155,8 @@ impl CheckPlanner<'_> {
                 Value::Number(numeric) => Some((text, Side::Number(numeric.tree))),
                 other => Some((text, Side::Text(other.as_text()?.to_owned()))),
             });
-        self.push(node, Action::Assert(Assertion { condition, sides: sides.collect() }))
+        let is_from_device = self.scope.is_from_device(&condition);
+        self.push(node, Action::Assert(Assertion { condition, sides: sides.collect(), is_from_device }))
     }
 }
 

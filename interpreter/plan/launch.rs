@@ -143,18 +143,14 @@ impl CheckPlanner<'_> {
                 continue;
             };
             let part = Part { buffer: *buffer, range: range.clone() };
-            let Space::Storage { is_writable } = *space else {
-                let bytes = part.bytes(&self.scope.layouts);
-                if bytes.end - bytes.start < parameter.bytes {
-                    let message = format!(
-                        "this uniform has {} bytes, and the buffer has {}",
-                        parameter.bytes,
-                        bytes.end - bytes.start
-                    );
-                    return Err(Problem::at(&passed.span, message).help("give a larger buffer, or a `struct`").into());
-                }
-                continue;
-            };
+            let bytes = part.elements() * self.scope.layouts[part.buffer].elem.size() as u64;
+            // wgpu itself holds WGSL to its storage buffers' sizes, and cannot look into SPIR-V.
+            if bytes < parameter.bytes && (*space == Space::Uniform || kernel.source.form != Form::RunTime) {
+                let what = if *space == Space::Uniform { "uniform" } else { "block" };
+                let message = format!("this {what} has {} bytes, and the buffer has {bytes}", parameter.bytes);
+                return Err(Problem::at(&passed.span, message).help("give a larger buffer, or a `struct`").into());
+            }
+            let Space::Storage { is_writable } = *space else { continue };
             self.need_alignment(&part);
             if bound.contains(&(part.buffer, !is_writable)) {
                 let name = &self.scope.layouts[part.buffer].name;

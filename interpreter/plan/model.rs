@@ -344,6 +344,8 @@ pub(crate) struct Assertion {
     pub condition: Tree,
     /// The text of each side of a comparison, with its value, to show if it fails.
     pub sides: Vec<(String, Side)>,
+    /// It reads `got`, or values that the host took from there.
+    pub is_from_device: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use super::choice::Choice;
 use super::kernel::Kernel;
 use super::scope::PlanResult;
 use crate::expr::{Number, NumberClass, Passed, Passing, Value, misfit};
-use crate::spec::{Entry, Location, Node, Problem, Span, library};
+use crate::spec::{Entry, Location, Node, Problem, Property, Span, continues_name, library};
 
 /// For each node of a launch's block, the kinds of source that take it.
 const TAKERS: [(&str, &[&str]); 4] = [
@@ -62,7 +62,16 @@ impl CheckPlanner<'_> {
                 Some(Err(CompileError::Unsupported(why))) => {
                     lack = format!("the kernel `{name}` cannot run here: {why}")
                 }
-                _ => return Ok(Ok(kernel)),
+                _ => {
+                    let defines = taken.iter().filter(|it| it.name == "define").flat_map(|it| &it.props);
+                    let is_alone = definition.children().len() == 1;
+                    self.scope
+                        .queries
+                        .warnings
+                        .borrow_mut()
+                        .extend(defines.filter_map(|it| idle_define(it, &kernel, is_alone)));
+                    return Ok(Ok(kernel));
+                }
             }
         }
         Ok(Err(lack))
@@ -143,6 +152,28 @@ impl CheckPlanner<'_> {
             value => Define::Text(
                 value.as_text().ok_or_else(|| misfit(&entry.span, "a number, a type or text", &value))?.to_owned(),
             ),
+        })
+    }
+}
+
+/// A `define` with no effect would leave a sweep over its values testing only one. `is_alone` says that the kernel has
+/// no other source that it could be meant for.
+fn idle_define(define: &Property, kernel: &Kernel, is_alone: bool) -> Option<Problem> {
+    let (name, text) = (define.name.as_str(), &kernel.source.text);
+    let words = || text.split(|c| !continues_name(c)).filter(|word| !word.is_empty());
+    let after =
+        |keyword: &'static str| words().zip(words().skip(1)).filter(move |pair| pair.0 == keyword).map(|pair| pair.1);
+    let follows = |keyword| after(keyword).any(|word| word == name);
+    let warning = |message: String| Problem::at(&define.name_span, message).warning();
+    if kernel.source.language == Language::Wgsl {
+        (is_alone && after("override").next().is_some() && !words().any(|word| word == name)).then(|| {
+            warning(format!("the shader never uses `{name}`")).help("remove it").suggest(name, after("override"))
+        })
+    } else {
+        let is_own = text.contains(&format!("#define {name} "));
+        (is_own && !["ifndef", "ifdef", "defined", "undef"].into_iter().any(follows)).then(|| {
+            warning(format!("the source's own `#define {name}` replaces this"))
+                .help(format!("put `#ifndef {name}` round that line"))
         })
     }
 }

@@ -97,8 +97,11 @@ pub(crate) fn binary(location: &Location, path: &Span) -> Result<Arc<[u8]>, Prob
 pub(crate) fn array(location: &Location, key: Option<String>, path: &Span) -> Result<Arc<Array>, Problem> {
     let read = || super::array::read(location, key.as_deref()).map(Arc::new);
     ARRAYS.get(&(location.clone(), key.clone()), read).map_err(|message| {
-        Problem::at(path, message)
-            .help("a path is relative to the file that holds it, and `numpy.save` writes such a file")
+        let help = match message.starts_with("cannot read") {
+            true => "a path is relative to the file that holds it, and `numpy.save` writes such a file",
+            false => "`file=` takes a .npy file, or with `key=` an .npz or .safetensors file",
+        };
+        Problem::at(path, message).help(help)
     })
 }
 

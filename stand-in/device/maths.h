@@ -13,6 +13,11 @@ UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
 BINARY(pow) BINARY(atan2) BINARY(hypot) BINARY(fmod) BINARY(fmin) BINARY(fmax) BINARY(copysign)
 FROM_LIBM(fma, (float x, float y, float z), (double x, double y, double z), (x, y, z))
+UNARY(lgamma) UNARY(tgamma) UNARY(logb) BINARY(fdim) BINARY(nextafter) BINARY(remainder)
+FROM_LIBM(scalbn, (float x, int n), (double x, int n), (x, n))
+// Declared only so that gpuspec's math.h can name them.
+void frexp(), frexpf(), modf(), modff(), remquo(), remquof(), ilogb(), ilogbf();
+void lrint(), lrintf(), llrint(), llrintf(), lround(), lroundf(), llround(), llroundf();
 FROM_LIBM(ldexp, (float x, int n), (double x, int n), (x, n))
 #undef BINARY
 #undef UNARY

@@ -52,19 +52,17 @@ pub(super) enum Members {
     /// A C++ compiler cannot list them, and says only where those lie that the launch names.
     Asked,
     All,
-    /// All, though their names may have been stripped. Fields that name none of them go in order.
-    InOrder,
 }
 
 impl Type {
-    pub fn vector(component: Type, count: usize, members: Members) -> Type {
+    pub fn vector(component: Type, count: usize) -> Type {
         let member = |(name, index): (&str, u64)| Member {
             name: name.to_owned(),
             offset: index.saturating_mul(component.bytes),
             ty: component.clone(),
         };
         let components = ["x", "y", "z", "w"].into_iter().zip(0..).take(count).map(member).collect();
-        Type { bytes: component.bytes.saturating_mul(count as u64), kind: Kind::Class(components, members) }
+        Type { bytes: component.bytes.saturating_mul(count as u64), kind: Kind::Class(components, Members::All) }
     }
 
     pub fn array(of: Type, count: Option<u64>, stride: u64) -> Type {
@@ -209,9 +207,12 @@ impl Fitting {
         slots: &mut Vec<Slot>,
     ) -> Result<(), CompileError> {
         let named = |name: &str| members.iter().find(|member| member.name == name);
-        let in_order = known == Members::InOrder
-            && fields.len() == members.len()
-            && fields.iter().all(|(name, _)| named(name).is_none());
+        // SPIR-V may have been stripped of its names.
+        let in_order = members.first().is_some_and(|member| member.name.is_empty());
+        if in_order && fields.len() != members.len() {
+            let message = format!("{} has {} fields, and this struct has {}", self.name, members.len(), fields.len());
+            return Err(refusal(message, &self.path, Some("the code has no field names: give every field, in order")));
+        }
         for (index, (name, values)) in fields.iter().enumerate() {
             let path = [&self.path[..], &[index]].concat();
             let Some(member) = (if in_order { members.get(index) } else { named(name) }) else {
@@ -220,10 +221,7 @@ impl Fitting {
                     Members::Asked => {
                         "name a public field, as the source spells it; a bit-field cannot be set".to_owned()
                     }
-                    _ if names.iter().any(|name| name == "``") => {
-                        format!("give all its {} fields, in order", names.len())
-                    }
-                    _ => format!("its fields are {}", names.join(", ")),
+                    Members::All => format!("its fields are {}", names.join(", ")),
                 };
                 return Err(refusal(format!("{} has no field `{name}`", self.name), &path, Some(&help)));
             };

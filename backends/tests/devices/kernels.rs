@@ -150,10 +150,12 @@ fn all_shared_memory_can_be_asked_for(rig: &mut Rig) -> Outcome {
 }
 
 fn variables_start_afresh_in_each_check(rig: &mut Rig) -> Outcome {
+    let text = "__device__ int calls; __global__ void k(int* out) { out[0] = ++calls; }";
+    let kernel = rig.kernel(text, "", &[gpuspec_backends::source::Argument::Null])?;
     for _ in 0..2 {
         let out = rig.tensor(Elem::I32, &[0])?;
         for _ in 0..2 {
-            rig.run("__device__ int calls; __global__ void k(int* out) { out[0] = ++calls; }", "", &[buffer(&out)])?;
+            rig.device.launch(&launch(&kernel, &[buffer(&out)], None))?;
         }
         assert_eq!(rig.read::<i32>(out.region())?, [2]);
         rig.device.release_all()?;

@@ -49,7 +49,7 @@ function f a "a +"
 function f a "f(a)"; write x "f(1)"
 function f a "a"; write x "f(1, 2)"
 function f a "a + b"; write x "f(1)"
-function f a "a * a * a * a * a * a * a * a"; write x "f(f(f(f(f(f(x))))))"
+function f a "a * a * a * a * a * a * a * a"; write x "f(f(f(f(f(f(f(x)))))))"
 write x "prod(x)"
 write x "sort(x * 2)"
 write n "prod(k in 1..99, k)"
@@ -57,6 +57,7 @@ compute x "cumsum(empty)"
 compute x "erfinv(x)"
 compute n "argmin(k in 0..2, k)"
 host h fill=1
+host h f32 4 fill=1
 host h 6 fill=1; compute x h
 host h 6 fill=1; copy h x
 host h 6 fill=1; write x "got(h)"
@@ -102,7 +103,7 @@ buffer y f32 file="absent.npy"
 buffer y f32 file="spec.kdl"
 buffer y f32 file="{nme}.npy"
 buffer y f32 file="{x}.npy"
-buffer y f32 file="ints.npy"
+buffer y u8 file="ints.npy"
 buffer y i32 3 file="ints.npy"
 buffer y f32 file="empty.npy"
 buffer y u8 "1 MiB"; repeat 300 { write y file="large.npy"; }
@@ -199,7 +200,7 @@ fn shown(sample: &Sample, problems: &[Problem]) -> String {
 fn checked(spec: &str) -> String {
     let mut sample = Sample::new(spec);
     if spec.contains(".npy") {
-        sample = (sample.array("ints.npy", "<i4", "(1, 2)", &[0; 8]).array("empty.npy", "<f4", "(0,)", &[])).array(
+        sample = (sample.array("ints.npy", "<i4", "(1, 2)", &[1; 8]).array("empty.npy", "<f4", "(0,)", &[])).array(
             "large.npy",
             "|u1",
             "(1048576,)",

@@ -13,6 +13,8 @@ pub fn tests() -> Vec<Test> {
         hiprtc_names_what_does_not_fit: [Hiprtc],
         nvcc_names_what_does_not_fit: [Nvcc],
         clang_names_what_does_not_fit: [HipClang],
+        a_define_with_no_effect_gets_a_warning: [],
+        warnings_as_errors_spare_gpuspecs_own_code: [Hiprtc],
         a_shader_names_what_does_not_fit: [],
     ]
 }
@@ -106,6 +108,31 @@ fn nvcc_names_what_does_not_fit() {
 
 fn clang_names_what_does_not_fit() {
     cpp_names_what_does_not_fit("offline", "gfx942");
+}
+
+fn launch_with_defines(source: &str, defines: &str) -> Project {
+    let check = format!("check c {{ buffer x i32 1; launch k x grid=1 block=1 {{ define {defines}; }}; expect x 1; }}");
+    Project::new().file("a.kdl", format!("kernel k {{ {source} }}\n{check}"))
+}
+
+fn a_define_with_no_effect_gets_a_warning() {
+    let wgsl = r##"wgsl #"override gain = 1; @group(0) @binding(0) var<storage, read_write> x: i32; @compute @workgroup_size(1) fn main() { x = gain; }"#"##;
+    let cpp = |lines| format!("cpp #\"\"\"\n{lines}\n__global__ void k(int* x) {{ *x = GAIN; }}\n\"\"\"#");
+    let check = |source: &str, defines| launch_with_defines(source, defines).gpuspec(["check", ".", "--strict"]).run();
+    check(wgsl, "gian=2").exits(2).prints("the shader never uses `gian`").prints("did you mean `gain`?");
+    check(&cpp("#define GAIN 1"), "GAIN=2").exits(2).prints("the source's own `#define GAIN` replaces this");
+    check(wgsl, "gain=2").exits(0);
+    check(&cpp("#ifndef GAIN\n#define GAIN 1\n#endif"), "GAIN=2").exits(0);
+}
+
+fn warnings_as_errors_spare_gpuspecs_own_code() {
+    for (body, code) in [("*x = N;", 0), ("int unused = N;", 1)] {
+        let project = launch_with_defines(
+            &format!("hip options=\"-Wall -Werror\" #\"__global__ void k(int* x) {{ {body} }}\"#"),
+            "N=1",
+        );
+        project.gpuspec(["check", ".", "--compile", "--target", "gfx942"]).run().exits(code);
+    }
 }
 
 fn a_shader_names_what_does_not_fit() {

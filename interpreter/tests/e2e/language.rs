@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         accepted_inputs_pass: [],
         refused_inputs_give_their_hints: [],
         paths_may_hold_spaces_and_accents: [],
+        an_assertion_on_values_from_the_device_tests_it: [],
         set_and_seed_change_what_runs: [],
         a_timeout_is_covered_only_by_name: [],
         limits_are_refused_in_little_memory: [],
@@ -75,6 +76,13 @@ fn paths_may_hold_spaces_and_accents() {
         .file("mes tests/.hidden/x.kdl", "not a spec {");
     std::os::unix::fs::symlink("nowhere", project.path("mes tests/.#lock.kdl")).unwrap();
     project.gpuspec(["run", "mes tests", "--device", "cpu"]).run().all_passed(1).passed("déjà vu::é::ça va");
+}
+
+fn an_assertion_on_values_from_the_device_tests_it() {
+    let spec = r#"
+        check sound { buffer y f32 4; compute y 1; host error 4 fill="abs(got(y) - 1)"; assert "error[3] < 0.1"; }
+        check other { skip "so that the first must count as a test of the device"; assert #true; }"#;
+    Project::new().file("a.kdl", spec).gpuspec(["run", ".", "--device", "cpu"]).run().exits(0).passed("a::sound");
 }
 
 fn set_and_seed_change_what_runs() {

@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Test> {
         clang_takes_what_hiprtc_refuses: [Hiprtc, HipClang],
         a_missing_nvcc_says_what_to_install: [NoGpu],
         an_unknown_type_is_named_and_the_log_is_whole: [Nvrtc],
+        a_users_header_comes_before_the_toolkits: [Nvcc, HipClang],
         no_path_or_option_reaches_a_shell: [Nvcc],
     ]
 }
@@ -73,6 +74,16 @@ fn an_unknown_type_is_named_and_the_log_is_whole() {
     brief.exits(1).prints("\"int32_t\" is undefined").prints("#include <stdint.h>").prints("`--log`");
     assert!(!brief.stderr.contains("does not apply here"), "{brief}");
     compile(&project, "sm_90").args(["--log"]).run().exits(1).prints("does not apply here");
+}
+
+fn a_users_header_comes_before_the_toolkits() {
+    let project = Project::new()
+        .file("own/cuda_fp16.h", "#error mine\n")
+        .file("k.cu", "#include <cuda_fp16.h>\n__global__ void k(int* x) { *x = 1; }")
+        .file("a.kdl", spec(r#"cpp compiler=offline file="k.cu" options="-Iown""#));
+    for target in ["sm_90", "gfx942"] {
+        compile(&project, target).args(["--log"]).run().exits(1).prints("/own/cuda_fp16.h:1:");
+    }
 }
 
 fn no_path_or_option_reaches_a_shell() {

@@ -109,6 +109,9 @@ fn arguments_are_compared_with_the_metadata() {
         ("symbol last", "symbol first", "the compiled code has `last`", &native),
         ("file=", "entry=other file=", "set `entry=` to one of its symbols: `_Z4linePf4LineS_j`", &native),
         ("n (u32)n;", "n (f32)n;", "is an integer of 32 bits", &[("spv", "wgpu")]),
+        ("n (u32)n; intercept", "m (u32)n; other", "has no field `m`", &[("spv", "wgpu")]),
+        ("constant_0=64", "constant_0=0", "missing, zero or", &[("spv", "wgpu")]),
+        ("buffer x f32 32", "buffer x u8 3", "this block has 4 bytes, and the buffer has 3", &[("spv", "wgpu")]),
         ("x=x ", "", "uses `x` (@group(0) @binding(2)), which the launch does not give", &[("spv", "wgpu")]),
         ("define slope", "define sloap", "no specialization constant `sloap`", &[("spv", "wgpu")]),
     ] {

@@ -23,7 +23,7 @@ pub(in crate::compile) fn has_static_shared(code: &[u8]) -> bool {
         })
 }
 
-/// The markers and string literals of the compilers, and gpuspec's own variable, are left out.
+/// The markers and string literals of the compilers, and gpuspec's own variables, are left out.
 pub(super) fn variables(file: &Elf<'_>) -> Vec<Variable> {
     let variable = |symbol: object::read::elf::ElfSymbol64<'_, '_, _>| {
         let is_constant = match file.section_by_index(symbol.section_index()?).ok()?.name().ok()? {
@@ -33,7 +33,8 @@ pub(super) fn variables(file: &Elf<'_>) -> Vec<Variable> {
         };
         let name = symbol.name().ok()?;
         let is_others =
-            ["__hip_cuid", "$str", "gpuspec_"].iter().any(|own| name.starts_with(own)) || name.ends_with(".kd");
+            ["__hip_cuid", "__amdgcn_name_expr", "$str", ".str", "gpuspec_"].iter().any(|own| name.contains(own))
+                || name.ends_with(".kd");
         (!is_others && symbol.size() > 0).then(|| Variable {
             symbol: name.to_owned(),
             bytes: symbol.size(),

@@ -11,7 +11,8 @@ const ELF: &[u8] = b"\x7fELF";
 
 pub(in crate::compile) fn prepare(source: &Source, file: &[u8]) -> Result<Compiled, CompileError> {
     let cuda = source.language == Language::Cuda;
-    let wanted = if cuda { "PTX, a cubin or a fat binary" } else { "an AMD code object or a bundle of them" };
+    let wanted =
+        if cuda { "what `nvcc -ptx`, `-cubin` or `-fatbin` writes" } else { "an AMD code object or a bundle of them" };
     let damaged = || CompileError::Invalid(format!("this file is cut short or damaged, or is not {wanted}"));
     let read = |code: Vec<u8>| Some((read(&code, cuda)?, code));
     let images: Vec<_> = fat::images(file).and_then(|all| all.into_iter().map(read).collect()).ok_or_else(damaged)?;

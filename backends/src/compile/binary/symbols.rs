@@ -48,7 +48,11 @@ pub(in crate::compile) fn fit_variables(source: &Source, code: &[u8]) -> Result<
     let fit = |((name, param), index): (&(String, Param), usize)| {
         let variable = find(&variables, |variable| &variable.symbol, name).map_err(|others| {
             let message = format!("`{name}` does not name one `__constant__` or `__device__` variable");
-            refusal(message, &[index], Some(&format!("the compiled code has {others}")))
+            refusal(
+                message,
+                &[index],
+                Some(&format!("the compiled code has {others}; a compiler may drop one that is `static`")),
+            )
         })?;
         match *param {
             Param::Contents(bytes) if bytes <= variable.bytes => {

@@ -39,7 +39,7 @@ pub(crate) struct Build<'a> {
     pub toolkit: Vec<PathBuf>,
     /// The names and texts of the C headers that gpuspec supplies.
     pub headers: Vec<(String, &'static str)>,
-    pub directory: Option<PathBuf>,
+    directory: Option<PathBuf>,
 }
 
 impl Compiler {
@@ -98,7 +98,7 @@ impl<'a> Build<'a> {
         let rtc = match &self.compiler {
             Compiler::RunTime(rtc) => rtc,
             Compiler::Offline(offline) => {
-                return Ok(match offline.compile(program, options, target, self.directory.as_deref())? {
+                return Ok(match offline.compile(program, options, target)? {
                     Ok(code) => {
                         let report = symbol_containing(&code, "gpuspec_report");
                         Output::Built { symbols: vec![kernel_pointed_to_by(&code, ENTRY_POINTER), report], code }

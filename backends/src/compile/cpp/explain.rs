@@ -12,11 +12,9 @@ use crate::compile::signature::refusal;
 use crate::source::{CompileError, Source};
 
 pub(super) fn no_entry(source: &Source) -> CompileError {
-    let entry = &source.entry;
-    let message = format!(
-        "`{entry}` does not name one `__global__` function of the source: set `entry=`, with a template's arguments if it has any, or rename a kernel whose name the toolkit has too"
-    );
-    refusal(message, &[], None)
+    let help =
+        "set `entry=`, with a template's arguments if it has any, or rename a kernel whose name the toolkit has too";
+    refusal(format!("`{}` does not name one `__global__` function of the source", source.entry), &[], Some(help))
 }
 
 fn says(text: &str, phrases: &[&str]) -> bool {

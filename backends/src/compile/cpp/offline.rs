@@ -1,11 +1,9 @@
 //! nvcc and clang, run for the device's code alone.
 
-use std::env;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
-
-use regex::bytes::Regex;
+use std::{fs, io};
 
 use super::options::Options;
 use crate::libraries::{cuda_program, on_path, rocm_roots};
@@ -34,7 +32,7 @@ impl Offline {
             let found = own.chain(others).find(|(path, _)| path.is_file());
             found.ok_or_else(|| missing("hipcc or clang++: install ROCm's compiler, or set ROCM_PATH"))?
         };
-        // It runs in the source's folder.
+        // It runs in another folder.
         let absolute = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
         Ok(Offline { path: absolute(path), language, rocm: rocm.map(absolute) })
     }
@@ -54,38 +52,16 @@ impl Offline {
         beside.into_iter().map(|part| own.with_file_name(part)).chain([own.clone()]).chain(libraries).collect()
     }
 
-    pub(super) fn compile(
-        &self,
-        program: &str,
-        options: &Options,
-        target: &str,
-        directory: Option<&Path>,
-    ) -> Result<Written, CompileError> {
-        self.run(if self.language == Language::Cuda { "-cubin" } else { "-c" }, program, options, target, directory)
+    pub(super) fn compile(&self, program: &str, options: &Options, target: &str) -> Result<Written, CompileError> {
+        self.run(if self.language == Language::Cuda { "-cubin" } else { "-c" }, program, options, target)
     }
 
     /// The program with every header that it reads.
-    pub fn preprocess(
-        &self,
-        program: &str,
-        options: &Options,
-        target: &str,
-        directory: Option<&Path>,
-    ) -> Option<Vec<u8>> {
-        let text = self.run("-E", program, options, target, directory).ok()?.ok()?;
-        // The marks that say where each line came from name the temporary folder.
-        let mark = Regex::new(&format!(r#"(?m)^# \d+ ".*{FILE}".*"#)).expect("it is valid");
-        Some(mark.replace_all(&text, b"").into_owned())
+    pub fn preprocess(&self, program: &str, options: &Options, target: &str) -> Option<Vec<u8>> {
+        self.run("-E", program, options, target).ok()?.ok()
     }
 
-    fn run(
-        &self,
-        mode: &str,
-        program: &str,
-        options: &Options,
-        target: &str,
-        directory: Option<&Path>,
-    ) -> Result<Written, CompileError> {
+    fn run(&self, mode: &str, program: &str, options: &Options, target: &str) -> Result<Written, CompileError> {
         let mut command = Command::new(&self.path);
         if self.language == Language::Cuda {
             refuse_shell_syntax(&options.others)?;
@@ -93,26 +69,26 @@ impl Offline {
             command.args(["-x", "hip", "--cuda-device-only", "--no-gpu-bundle-output", "-O3"]);
             command.args(self.rocm.iter().map(|root| format!("--rocm-path={}", root.display())));
         }
-        // nvcc passes its arguments through a shell, so the user's paths reach it in other ways: as the working folder,
-        // in a variable, and in the program's text.
-        let inherited = env::var_os("CPATH").filter(|folders| !folders.is_empty());
-        let folders = options.folders.iter().filter(|folder| Some(folder.as_path()) != directory).cloned();
-        let folders = env::join_paths(folders.chain(inherited.iter().flat_map(env::split_paths))).map_err(|_| {
-            CompileError::Invalid("an offline compiler cannot search a folder with `:` in its path".into())
-        })?;
+        // nvcc passes its arguments through a shell, so the user's paths reach it only as links with plain names, and
+        // in the program's text.
+        let links: Vec<PathBuf> = (0..options.folders.len()).map(|k| format!("gpuspec-folder-{k}").into()).collect();
         let forced: String = options.forced.iter().map(|path| format!("#include \"{}\"\n", path.display())).collect();
-        let plain =
-            Options { others: options.others.clone(), names_target: options.names_target, ..Options::default() };
-        command.args([mode, "-I."]).args(plain.words(self.language, target)).env("CPATH", folders).env("LC_ALL", "C");
+        let plain = Options { folders: links.clone(), forced: Vec::new(), others: options.others.clone(), ..*options };
+        command.args([mode, FILE, "-o", "output"]).args(plain.words(self.language, target));
         let mut run = || -> io::Result<Written> {
-            let folder = tempfile::tempdir()?;
-            let (input, output) = (folder.path().join(FILE), folder.path().join("output"));
-            std::fs::write(&input, forced.clone() + program)?;
-            command.arg(input).arg("-o").arg(&output).current_dir(directory.unwrap_or(folder.path()));
-            let ended = command.stdin(Stdio::null()).output()?;
-            let log = String::from_utf8_lossy(&[ended.stderr, ended.stdout].concat()).trim_end().to_owned();
+            let temporary = tempfile::tempdir()?;
+            // `#include "../a.h"` looks beside the program first, and must find nobody else's file there.
+            let folder = temporary.path().join("a/b/c/d/e/f/g/h");
+            fs::create_dir_all(&folder)?;
+            fs::write(folder.join(FILE), forced.clone() + program)?;
+            options.folders.iter().zip(&links).try_for_each(|(real, link)| symlink(real, folder.join(link)))?;
+            let ended = command.current_dir(&folder).env("LC_ALL", "C").stdin(Stdio::null()).output()?;
+            let mut log = String::from_utf8_lossy(&[ended.stderr, ended.stdout].concat()).trim_end().to_owned();
+            for (real, link) in options.folders.iter().zip(&links) {
+                log = log.replace(&format!("{}/", link.display()), &format!("{}/", real.display()));
+            }
             match ended.status.code() {
-                Some(0) => std::fs::read(output).map(Ok),
+                Some(0) => fs::read(folder.join("output")).map(Ok),
                 // A shell gives these for a tool that was killed. ptxas refuses a kernel with 255.
                 None | Some(129..255) => {
                     Err(io::Error::other(format!("{}: {}", ended.status, super::log::headline(&log))))

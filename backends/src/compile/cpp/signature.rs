@@ -11,7 +11,7 @@ pub(super) const REPORT: &str = "gpuspec_report<gpuspec_answers>";
 /// What a log calls the lines that look for fields.
 pub(super) const FIELDS: &str = "gpuspec-fields";
 
-/// What follows the user's source.
+/// What follows the user's source. Neither this nor what hiprtc adds after it may trip the user's `-Werror`.
 pub(super) fn questions(source: &Source) -> String {
     let (mut probes, mut values) = (String::new(), Vec::new());
     for (index, param) in source.params.iter().enumerate() {
@@ -21,7 +21,7 @@ pub(super) fn questions(source: &Source) -> String {
     format!(
         "typedef decltype(gpuspec_parameters(&{})) gpuspec_taken;\n\
          #line 1 \"{FIELDS}\"\n\
-         #ifdef __clang__\n#pragma clang diagnostic ignored \"-Winvalid-offsetof\"\n#endif\n\
+         #ifdef __clang__\n#pragma clang diagnostic ignored \"-Weverything\"\n#endif\n\
          {probes}typedef gpuspec_numbers<gpuspec_taken::gpuspec_count{numbers}> gpuspec_answers;\n",
         source.entry
     )

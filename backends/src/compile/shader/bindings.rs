@@ -33,6 +33,17 @@ impl Variable {
     }
 }
 
+/// The place of the meant one among a shader's entry points. An only one that is called `main` answers to any name.
+pub(super) fn find_entry(entries: &[&str], name: &str) -> Result<usize, CompileError> {
+    entries.iter().position(|own| *own == name || entries == ["main"]).ok_or_else(|| {
+        let others: Vec<String> = entries.iter().map(|own| format!("`{own}`")).collect();
+        let advice =
+            if others.is_empty() { String::new() } else { format!(": set `entry=` to {}", others.join(" or ")) };
+        let help = "`entry=` goes on the line of the source, and names a compute shader";
+        refusal(format!("the source has no @compute function `{name}`{advice}"), &[], Some(help))
+    })
+}
+
 pub(super) fn bind(source: &Source, variables: &[Variable]) -> Result<Vec<Parameter>, CompileError> {
     let in_first_group = |it: &&Variable| it.binding.group == 0 && it.binding.space != Space::Immediate;
     let bindings = variables.iter().filter(in_first_group).map(|it| it.binding.index as usize + 1).max().unwrap_or(0);
@@ -86,7 +97,9 @@ pub(super) fn bind(source: &Source, variables: &[Variable]) -> Result<Vec<Parame
 
 fn fit(fitting: &Fitting, param: &Param, variable: &Variable) -> Result<Parameter, CompileError> {
     let place = if variable.is_used { Place::Binding(variable.binding) } else { Place::Unused };
-    let Some(ty) = &variable.ty else { return Err(fitting.misfit(param, "a texture or a sampler")) };
+    let Some(ty) = &variable.ty else {
+        return Err(fitting.misfit(param, "a texture, a sampler or an array of bindings"));
+    };
     match (param, variable.binding.space, &ty.kind) {
         (Param::Buffer, space @ (Space::Storage { .. } | Space::Uniform), _) => {
             let slot = Slot { offset: 0, bytes: 0, is_written: space == Space::Storage { is_writable: true } };

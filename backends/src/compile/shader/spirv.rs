@@ -1,6 +1,8 @@
 //! Fits a launch to a SPIR-V module. Only the numbers of its bindings and the values of its specialization constants
 //! are changed on its way to the driver.
 
+use std::collections::BTreeSet;
+
 use spirv::{BuiltIn, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass};
 
 use super::bindings::{self, Variable};
@@ -23,22 +25,25 @@ pub(in crate::compile) fn prepare(source: &Source, file: &[u8]) -> Result<Compil
     let body = module.reachable(entry).ok_or_else(damaged)?;
     let (ids, variables): (Vec<u32>, Vec<Variable>) =
         module.all(Op::Variable).filter_map(|declared| variable(&module, declared, &body)).unzip();
-    let mut parameters = bindings::bind(source, &variables)?;
-    let block = block(&module, entry).ok_or_else(|| {
-        CompileError::Invalid("the size of this shader's workgroup is missing, or is no plain constant".to_owned())
+    let used = |(id, variable): (&u32, &Variable)| {
+        (variable.is_used && variable.binding.space != Space::Immediate).then_some((*id, variable.binding))
+    };
+    let used: Vec<(u32, Binding)> = ids.iter().zip(&variables).filter_map(used).collect();
+    let mut parameters = bindings::bind(source, &merge_views(variables))?;
+    let block = block(&module, entry).filter(|axes| !axes.contains(&0)).ok_or_else(|| {
+        CompileError::Invalid("the size of this shader's workgroup is missing, zero or no plain constant".to_owned())
     })?;
 
     // wgpu numbers the bindings of a group from 0 with no gaps, and expects the shader to do so too.
     let closed_up = |binding: Binding| {
-        let below =
-            variables.iter().filter(|it| it.is_used && it.binding.space != Space::Immediate).map(|it| it.binding);
-        below.filter(|other| other.group == binding.group && other.index < binding.index).count() as u32
+        let below = used.iter().filter(|(_, other)| other.group == binding.group && other.index < binding.index);
+        BTreeSet::from_iter(below.map(|(_, other)| other.index)).len() as u32
     };
     let mut code = words.clone();
-    for (id, variable) in ids.iter().zip(&variables).filter(|(_, variable)| variable.is_used) {
+    for (id, binding) in &used {
         let number =
             module.after(Op::Decorate, &[*id, Decoration::Binding as u32]).filter(|it| !it.operands.is_empty());
-        number.into_iter().for_each(|number| code[number.at] = closed_up(variable.binding));
+        number.into_iter().for_each(|number| code[number.at] = closed_up(*binding));
     }
     for parameter in &mut parameters {
         if let Place::Binding(binding) = &mut parameter.place {
@@ -52,6 +57,29 @@ pub(in crate::compile) fn prepare(source: &Source, file: &[u8]) -> Result<Compil
         parameters,
         ..Compiled::default()
     })
+}
+
+/// GLSL often declares one storage buffer several times, as views with different types. One argument serves them all.
+fn merge_views(variables: Vec<Variable>) -> Vec<Variable> {
+    let view = |it: &Variable| {
+        (it.is_used && matches!(it.binding.space, Space::Storage { .. }))
+            .then_some((it.binding.group, it.binding.index))
+    };
+    let mut merged: Vec<Variable> = Vec::new();
+    for variable in variables {
+        let Some(first) = merged.iter_mut().find(|other| view(other).is_some() && view(other) == view(&variable))
+        else {
+            merged.push(variable);
+            continue;
+        };
+        first.names.extend(variable.names);
+        first.binding.is_measured |= variable.binding.is_measured;
+        if variable.binding.space == (Space::Storage { is_writable: true }) {
+            first.binding.space = variable.binding.space;
+        }
+        first.ty = first.ty.take().zip(variable.ty).map(|(a, b)| std::cmp::max_by_key(a, b, |ty| ty.bytes));
+    }
+    merged
 }
 
 /// The words that change when the specialization constant of this name is set. `constant_3` is the one with that id.
@@ -96,20 +124,11 @@ fn specialize(module: &Spirv<'_>, name: &str, define: &Define) -> Result<Vec<(us
     Ok(edits)
 }
 
-/// GLSL calls every entry point `main`, so a module's only one answers to any name.
 fn find_entry(module: &Spirv<'_>, name: &str) -> Result<(u32, String), CompileError> {
     let compute =
         module.all(Op::EntryPoint).filter_map(|it| it.operands.strip_prefix(&[ExecutionModel::GLCompute as u32]));
     let entries: Vec<(u32, String)> = compute.filter_map(|rest| Some((*rest.first()?, text(&rest[1..])))).collect();
-    let is_meant = |(_, own): &&(u32, String)| own == name || (entries.len() == 1 && own == "main");
-    entries.iter().find(is_meant).cloned().ok_or_else(|| {
-        let others: Vec<String> = entries.iter().map(|(_, name)| format!("`{name}`")).collect();
-        let help = match others.is_empty() {
-            true => "build a compute shader for Vulkan".to_owned(),
-            false => format!("set `entry=` to {}", others.join(" or ")),
-        };
-        refusal(format!("the module has no compute shader `{name}`"), &[], Some(&help))
-    })
+    Ok(entries[bindings::find_entry(&Vec::from_iter(entries.iter().map(|(_, own)| &own[..])), name)?].clone())
 }
 
 fn variable(module: &Spirv<'_>, declared: Instruction<'_>, body: &[Instruction<'_>]) -> Option<(u32, Variable)> {

@@ -121,7 +121,7 @@ impl<'a> Spirv<'a> {
         Some(match (definition.op?, &definition.operands[1..]) {
             (Op::TypeInt, [bits, ..]) => Type { bytes: u64::from(bits / 8), kind: Kind::Integer },
             (Op::TypeFloat, [bits, ..]) => Type { bytes: u64::from(bits / 8), kind: Kind::Float },
-            (Op::TypeVector, &[component, count]) => Type::vector(inner(component)?, count as usize, Members::InOrder),
+            (Op::TypeVector, &[component, count]) => Type::vector(inner(component)?, count as usize),
             (Op::TypeMatrix, &[column, columns]) => {
                 let &[_, component, rows] = self.definition(column)?.operands else { return None };
                 let (component, (stride, is_by_rows)) = (inner(component)?, matrices);
@@ -145,7 +145,7 @@ impl<'a> Spirv<'a> {
                 };
                 let members: Vec<Member> = members.iter().zip(0..).map(member).collect::<Option<_>>()?;
                 let bytes = members.iter().map(|member| member.offset.saturating_add(member.ty.bytes)).max()?;
-                Type { bytes, kind: Kind::Class(members, Members::InOrder) }
+                Type { bytes, kind: Kind::Class(members, Members::All) }
             }
             _ => return None,
         })

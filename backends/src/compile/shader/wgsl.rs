@@ -19,7 +19,7 @@ pub(in crate::compile) fn compile(source: &Source) -> Result<Compiled, CompileEr
         let overrides = overrides(&module, source)?;
         Ok(Compiled {
             code: finished.text.clone().into_bytes(),
-            symbol: source.entry.clone(),
+            symbol: module.entry_points[entry].name.clone(),
             parameters: bindings::bind(source, &variables(&module, info.get_entry_point(entry)))?,
             block: Some(block(&module, &info, entry, &overrides)?),
             overrides,
@@ -95,13 +95,9 @@ fn place(finished: &Finished, offset: usize) -> Option<(usize, usize)> {
 }
 
 fn find_entry(module: &Module, name: &str) -> Result<usize, CompileError> {
-    let kernels = || module.entry_points.iter().enumerate().filter(|(_, entry)| entry.stage == ShaderStage::Compute);
-    kernels().find(|(_, entry)| entry.name == name).map(|(index, _)| index).ok_or_else(|| {
-        let others: Vec<_> = kernels().map(|(_, entry)| format!("`{}`", entry.name)).collect();
-        let advice =
-            if others.is_empty() { String::new() } else { format!(": set `entry=` to {}", others.join(" or ")) };
-        refusal(format!("the source has no @compute function `{name}`{advice}"), &[], None)
-    })
+    let kernels = module.entry_points.iter().enumerate().filter(|(_, entry)| entry.stage == ShaderStage::Compute);
+    let (indices, names): (Vec<usize>, Vec<&str>) = kernels.map(|(index, entry)| (index, &entry.name[..])).unzip();
+    Ok(indices[bindings::find_entry(&names, name)?])
 }
 
 /// The `define`s that set an `override`, as a pipeline takes them.

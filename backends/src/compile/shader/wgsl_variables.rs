@@ -36,7 +36,7 @@ fn type_of(module: &Module, ty: Handle<naga::Type>) -> Option<Type> {
     };
     Some(match module.types[ty].inner {
         TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => scalar_type(scalar),
-        TypeInner::Vector { size, scalar } => Type::vector(scalar_type(scalar), size as usize, Members::All),
+        TypeInner::Vector { size, scalar } => Type::vector(scalar_type(scalar), size as usize),
         TypeInner::Matrix { columns, rows, scalar } => {
             let width = u64::from(scalar.width);
             let column = Type::array(scalar_type(scalar), Some(rows as u64), width);
