@@ -44,7 +44,8 @@ fn arguments_must_fit(language: Language) {
             .0
             .contains("no @group(0) @binding(2)")
     );
-    assert!(misfit(&source(language, &text.replace("fn k", "fn main"), &right)).0.ends_with("set `entry=` to `main`"));
+    assert!(misfit(&source(language, &text.replace("fn k", "fn run"), &right)).0.ends_with("set `entry=` to `run`"));
+    assert_eq!(compile(&source(language, &text.replace("fn k", "fn main"), &right)).unwrap().symbol, "main");
 }
 
 fn an_error_has_its_place_in_the_users_text(language: Language) {
