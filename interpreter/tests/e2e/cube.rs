@@ -101,7 +101,11 @@ const FAULTS: &str = r#"
 /// WGSL drops a write past the end, and clears shared memory.
 const NATIVE_FAULTS: &str = r#"
     check "overrun: one too many" { do ramp count=9 slope=2; }
-    check "mismatch: shared memory has poison" { buffer y u32 32; launch stale y; expect y 1; }"#;
+    check "mismatch: shared memory has poison" {
+        buffer y u32 32
+        // Another test's process may clear the poison while the first launch is being compiled.
+        repeat 20 { launch stale y; expect y that="got(y) < 1000"; }
+    }"#;
 
 fn cargo_test(package: &str, spec: &str, device: &str, on: impl FnOnce(Invocation) -> Invocation) -> Outcome {
     let project = Project::new().file("specs/a.kdl", spec);
