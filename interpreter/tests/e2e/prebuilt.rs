@@ -8,6 +8,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         nvidias_code_runs_on_the_gpu: [NvidiaGpu],
         spirv_runs_on_lavapipe: [Glslang, Lavapipe],
+        spirv_with_no_names_runs_on_lavapipe: [Glslang, Lavapipe],
         nvidias_code_is_for_its_own_chips: [Nvcc],
         amds_code_is_for_its_own_chips: [HipClang],
         arguments_are_compared_with_the_metadata: [Nvcc, HipClang, Glslang],
@@ -34,6 +35,7 @@ fn built(forms: &[&str]) -> Project {
             "hsaco" => ("hip", "--offload-arch=gfx942 --no-gpu-bundle-output".to_owned()),
             "hipfb" => ("hip", BUNDLE.to_owned()),
             "ccob" => ("hip", format!("{BUNDLE} --offload-compress")),
+            "stripped" => ("wgpu", "-V -g0".to_owned()),
             _ => ("wgpu", "-V".to_owned()),
         };
         let (tool, input) = match backend {
@@ -72,6 +74,18 @@ fn nvidias_code_runs_on_the_gpu() {
 
 fn spirv_runs_on_lavapipe() {
     with_form(&built(&["spv"]), "run", "spv").args(["--device", "wgpu"]).with_lavapipe().run().all_as_named(3);
+}
+
+fn spirv_with_no_names_runs_on_lavapipe() {
+    let project = built(&["stripped"]);
+    let spec = (fs::read_to_string(project.path("prebuilt.kdl")).unwrap().replace("line.spv", "line.stripped"))
+        .replace("x=x y=y rest=rest", "group0_binding2=x group1_binding5=y push_constants=rest")
+        .replace("define slope", "define constant_1");
+    let run = || project.gpuspec(["run", "prebuilt.kdl", "--device", "wgpu"]).with_lavapipe().run();
+    project.write("prebuilt.kdl", &spec);
+    run().all_as_named(3);
+    project.write("prebuilt.kdl", spec.replace("intercept (f32)5;", ""));
+    run().exits(2).prints("has 2 fields, and this struct has 1");
 }
 
 /// Each row has a form, the chips that it runs on, and one that it does not, with the reason.
