@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::resolve::{Resolved, Resolver};
+use super::resolve::{Resolved, Resolver, syntax_problem};
 use super::tree::{Term, Tree};
 use super::value::{Numeric, Value};
 use crate::spec::{Entry, Literal, Node, Problem, Span};
@@ -18,6 +18,8 @@ pub(crate) struct Defined {
     name: String,
     parameters: Vec<String>,
     body: Entry,
+    /// `None` where the body is a plain number or truth.
+    formula: Option<Expr>,
 }
 
 /// The call whose formula a resolver is working on.
@@ -41,12 +43,12 @@ impl Defined {
         if let Some((_, second)) = parameters.iter().enumerate().find(repeats) {
             return Err(Problem::at(&second.span, "two parameters have this name").help("rename one of them").into());
         }
-        if let Literal::Text(text) = &body.value {
-            crate::syntax::parse(text)
-                .map_err(|error| Problem::at(&body.span_of(error.range), error.message).help(error.help))?;
-        }
+        let formula = match &body.value {
+            Literal::Text(text) => Some(crate::syntax::parse(text).map_err(|error| syntax_problem(body, error))?),
+            _ => None,
+        };
         let parameters = parameters.iter().map(|parameter| parameter.text().to_owned()).collect();
-        Ok(Value::Defined(Arc::new(Defined { name: name.text().to_owned(), parameters, body: body.clone() })))
+        Ok(Value::Defined(Arc::new(Defined { name: name.text().to_owned(), parameters, body: body.clone(), formula })))
     }
 }
 
@@ -78,7 +80,10 @@ impl Resolver<'_> {
             callers: [&self.frame.callers[..], std::slice::from_ref(&function)].concat(),
             written: self.frame.written,
         };
-        let value = inner.value();
+        let value = match &function.formula {
+            Some(formula) => inner.resolve(formula),
+            None => inner.value(),
+        };
         self.frame.written = inner.frame.written;
         match value? {
             Value::Number(Numeric { tree, .. }) if height(&tree) > MOST_HEIGHT => Err(too_large(&span).into()),

@@ -71,7 +71,7 @@ impl<'a> Resolver<'a> {
                 .help("it stands alone, for a pointer that a kernel of your own takes")
                 .into()),
             Literal::Text(text) => {
-                self.resolve(&crate::syntax::parse(text).map_err(|error| self.syntax_problem(error))?)
+                self.resolve(&crate::syntax::parse(text).map_err(|error| syntax_problem(self.entry, error))?)
             }
         }
     }
@@ -79,7 +79,7 @@ impl<'a> Resolver<'a> {
     /// Values with commas between them.
     pub fn values(&mut self) -> Resolved<Vec<Value>> {
         let Literal::Text(text) = &self.entry.value else { return Ok(vec![self.value()?]) };
-        let list = crate::syntax::parse_list(text).map_err(|error| self.syntax_problem(error))?;
+        let list = crate::syntax::parse_list(text).map_err(|error| syntax_problem(self.entry, error))?;
         list.iter().map(|expr| self.resolve(expr)).collect()
     }
 
@@ -157,10 +157,6 @@ impl<'a> Resolver<'a> {
             span.range = span.range.start + expr.range.start..span.range.start + expr.range.end;
         }
         span
-    }
-
-    fn syntax_problem(&self, error: SyntaxError) -> Problem {
-        Problem::at(&self.entry.span_of(error.range), error.message).help(error.help)
     }
 
     pub(super) fn numeric(&mut self, expr: &Expr) -> Resolved<Numeric> {
@@ -369,6 +365,10 @@ impl<'a> Resolver<'a> {
             (value, _) => Ok(value),
         }
     }
+}
+
+pub(super) fn syntax_problem(entry: &Entry, error: SyntaxError) -> Problem {
+    Problem::at(&entry.span_of(error.range), error.message).help(error.help)
 }
 
 pub(crate) fn misfit(span: &Span, needed: &str, found: &Value) -> Problem {

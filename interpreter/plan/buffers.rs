@@ -167,7 +167,7 @@ impl CheckPlanner<'_> {
     pub fn copy(&mut self, node: &Node) -> PlanResult {
         let (from, to) = (self.scope.part(&node.args[0])?, self.scope.part(&node.args[1])?);
         let layouts = &self.scope.layouts;
-        let bytes = |part: &Part| part.elements() * layouts[part.buffer].elem.size() as u64;
+        let bytes = |part: &Part| part.size(layouts);
         if bytes(&from) != bytes(&to) {
             let message = format!(
                 "`{}` has {} bytes, and `{}` has {}",

@@ -47,24 +47,18 @@ impl CheckPlanner<'_> {
 
     /// Each value as Rust's `parse` takes it.
     fn cube_defines(&self, launch: &Node) -> PlanResult<Vec<(String, String)>> {
-        let mut defines: Vec<(String, String)> = Vec::new();
-        for child in Choice::flatten(launch.children(), &self.scope)? {
-            if child.name != "define" {
-                let problem = Problem::at(&child.span, format!("a `#[cube]` kernel takes no `{}`", child.name));
-                return Err(problem.help("it takes buffers, scalars and `define`").into());
-            }
-            for property in &child.props {
-                let value = match self.define(&property.value)? {
-                    Define::Bool(truth) => truth.to_string(),
-                    Define::Integer(value) => value.to_string(),
-                    Define::Float(bits) => format!("{:?}", f64::from_bits(bits)),
-                    Define::Type(elem) => elem.name().to_owned(),
-                    Define::Text(text) => text,
-                };
-                defines.retain(|(name, _)| *name != property.name);
-                defines.push((property.name.clone(), value));
-            }
+        let block = Choice::flatten(launch.children(), &self.scope)?;
+        if let Some(other) = block.iter().find(|node| node.name != "define") {
+            let problem = Problem::at(&other.span, format!("a `#[cube]` kernel takes no `{}`", other.name));
+            return Err(problem.help("it takes buffers, scalars and `define`").into());
         }
-        Ok(defines)
+        let text = |define| match define {
+            Define::Bool(truth) => truth.to_string(),
+            Define::Integer(value) => value.to_string(),
+            Define::Float(bits) => format!("{:?}", f64::from_bits(bits)),
+            Define::Type(elem) => elem.name().to_owned(),
+            Define::Text(text) => text,
+        };
+        Ok(self.defines(&block)?.into_iter().map(|(name, define)| (name, text(define))).collect())
     }
 }

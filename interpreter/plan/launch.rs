@@ -56,6 +56,7 @@ impl CheckPlanner<'_> {
         Self::refuse_settings(node, &["shared"])?;
         let name = definition.args[0].text();
         let positional = node.args[1..].iter().map(|entry| self.passed(entry)).collect::<PlanResult<Vec<_>>>()?;
+        // A freed buffer is an error on a device that has no source for the kernel too.
         self.lend(&positional)?;
         let mut geometry = self.geometry(node)?;
         let shared =
@@ -143,7 +144,7 @@ impl CheckPlanner<'_> {
                 continue;
             };
             let part = Part { buffer: *buffer, range: range.clone() };
-            let bytes = part.elements() * self.scope.layouts[part.buffer].elem.size() as u64;
+            let bytes = part.size(&self.scope.layouts);
             // wgpu itself holds WGSL to its storage buffers' sizes, and cannot look into SPIR-V.
             if bytes < parameter.bytes && (*space == Space::Uniform || kernel.source.form != Form::RunTime) {
                 let what = if *space == Space::Uniform { "uniform" } else { "block" };

@@ -233,6 +233,10 @@ impl Part {
         self.range.start * size..self.range.end * size
     }
 
+    pub fn size(&self, layouts: &[Layout]) -> u64 {
+        self.elements() * layouts[self.buffer].elem.size() as u64
+    }
+
     pub fn is_whole(&self, layouts: &[Layout]) -> bool {
         self.elements() == layouts[self.buffer].elements()
     }

@@ -101,20 +101,16 @@ impl CheckPlanner<'_> {
                 Location::Embedded(_) => None,
             },
             options: node.prop("options").map_or(Ok(Vec::new()), words)?,
+            defines: self.defines(block)?,
             ..Source::new(language, origin.text(), entry, Vec::new(), &self.device.arch)
         };
         let mut named = Vec::new();
-        for child in block {
+        for child in block.iter().filter(|child| child.name != "define") {
             for entry in &child.args {
                 source.options.extend(words(entry)?);
             }
             for property in &child.props {
                 let (name, entry) = (property.name.clone(), &property.value);
-                if child.name == "define" {
-                    source.defines.retain(|(earlier, _)| *earlier != name);
-                    source.defines.push((name, self.define(entry)?));
-                    continue;
-                }
                 if source.named.iter().any(|(earlier, _)| *earlier == name) {
                     let problem = Problem::at(&property.name_span, format!("`{name}` is given twice"));
                     return Err(problem.help("keep one of them").into());
@@ -122,8 +118,8 @@ impl CheckPlanner<'_> {
                 let (what, param) = match child.name.as_str() {
                     "bind" => self.passed(entry).map(|passed| (passed.what.clone(), passed.param()))?,
                     _ => self.scope.part(entry).map(|part| {
-                        let bytes = part.bytes(&self.scope.layouts);
-                        (Passing::Buffer(part.buffer, part.range), Param::Contents(bytes.end - bytes.start))
+                        let param = Param::Contents(part.size(&self.scope.layouts));
+                        (Passing::Buffer(part.buffer, part.range), param)
                     })?,
                 };
                 source.named.push((name, param));
@@ -140,7 +136,17 @@ impl CheckPlanner<'_> {
         Ok(Kernel { name: name.to_owned(), source: Arc::new(source), origin, arguments: [positional, &named].concat() })
     }
 
-    pub fn define(&self, entry: &Entry) -> PlanResult<Define> {
+    /// What the `define`s among these nodes set. A later value replaces an earlier one.
+    pub fn defines(&self, block: &[&Node]) -> PlanResult<Vec<(String, Define)>> {
+        let mut defines: Vec<(String, Define)> = Vec::new();
+        for property in block.iter().filter(|node| node.name == "define").flat_map(|node| &node.props) {
+            defines.retain(|(earlier, _)| *earlier != property.name);
+            defines.push((property.name.clone(), self.define(&property.value)?));
+        }
+        Ok(defines)
+    }
+
+    fn define(&self, entry: &Entry) -> PlanResult<Define> {
         Ok(match self.scope.constant(entry)? {
             Value::Type(elem) => Define::Type(elem),
             Value::Word(_) => Define::Bool(self.scope.truth(entry)?),

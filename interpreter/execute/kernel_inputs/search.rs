@@ -45,7 +45,7 @@ impl<'a> KernelInputs<'a> {
 
     /// The inputs that are worth a download.
     pub fn suspects(&self, poison: &PoisonTracker<'_>, layouts: &[Layout]) -> Vec<Part> {
-        let is_cheap = |part: &Part| !self.is_on_stream && part.bytes(layouts).count() as u64 <= SMALL;
+        let is_cheap = |part: &Part| !self.is_on_stream && part.size(layouts) <= SMALL;
         let is_suspect =
             |part: &&Part| poison.may_lie_in(part.buffer) && (!poison.is_wholly_written(part.buffer) || is_cheap(part));
         self.inputs.iter().filter(is_suspect).cloned().collect()

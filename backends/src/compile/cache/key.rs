@@ -77,10 +77,12 @@ fn run_time_files(build: &Build, rtc: &Rtc) -> Option<Vec<u8>> {
 fn offline_files(build: &Build, offline: &Offline) -> Option<Vec<u8>> {
     static ASSEMBLERS_INCLUDE: LazyLock<regex::bytes::Regex> =
         LazyLock::new(|| regex::bytes::Regex::new(r#"\.(incbin|include)\s*\\""#).expect("it is valid"));
+    if is_any_set(&OFFLINE_INPUTS) {
+        return None;
+    }
     let text = offline.preprocess(&build.program, &build.options, &build.source.target)?;
     let parts: Vec<_> = offline.parts().into_iter().filter_map(identify).collect();
-    let is_whole = !is_any_set(&OFFLINE_INPUTS) && !ASSEMBLERS_INCLUDE.is_match(&text);
-    postcard::to_stdvec(&(parts, blake3::hash(&text).as_bytes())).ok().filter(|_| is_whole)
+    postcard::to_stdvec(&(parts, blake3::hash(&text).as_bytes())).ok().filter(|_| !ASSEMBLERS_INCLUDE.is_match(&text))
 }
 
 /// The compilers have many options that read files, so only those that are known not to are accepted.
