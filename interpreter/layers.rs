@@ -17,7 +17,7 @@ const INTERPRETER: &[&[&str]] = &[
     &["execute"],
     &["validate", "report"],
     &["run"],
-    &["audit", "doctor"],
+    &["audit", "doctor", "hunt"],
     &["front"],
     &["cli", "harness"],
     &["entry"],

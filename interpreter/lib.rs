@@ -13,6 +13,7 @@ mod execute;
 mod expr;
 mod front;
 mod harness;
+mod hunt;
 #[cfg(test)]
 mod layers;
 mod outcome;

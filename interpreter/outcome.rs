@@ -59,6 +59,16 @@ pub(crate) struct Failure {
     pub benches: Vec<Bench>,
     /// The device or its runtime reported it, so the worker cannot be trusted with another check.
     pub spoils_worker: bool,
+    /// What the device held for a failed `expect`, if the job asked for it. The elements under test come first.
+    pub held: Vec<Held>,
+}
+
+/// Elements that were read from the device, from the flat position `start` on. A rectangle's come row after row.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Held {
+    pub buffer: usize,
+    pub start: u64,
+    pub bytes: Vec<u8>,
 }
 
 impl Failure {
@@ -71,6 +81,7 @@ impl Failure {
             mismatch: None,
             benches: Vec::new(),
             spoils_worker: false,
+            held: Vec::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser};
 
-use super::{audit, check, lists, new, report, run};
+use super::{audit, check, hunt, lists, new, report, run};
 use crate::doctor;
 use crate::front::arguments;
 use crate::front::console::{Ended, print};
@@ -26,6 +26,8 @@ enum Command {
     Check(check::Args),
     /// Prove that checks can fail, by planting faults in those that pass
     Audit(audit::Args),
+    /// Search for a compiler's faults with random programs, and write each kind as a spec
+    Hunt(hunt::Args),
     /// Find out why a GPU does not work
     Doctor(doctor::Args),
     /// List this machine's devices
@@ -59,6 +61,7 @@ pub(crate) fn main() -> Exit {
         Command::List(args) => lists::trials(args),
         Command::Check(args) => check::run(args),
         Command::Audit(args) => audit::run(args),
+        Command::Hunt(args) => hunt::run(args),
         Command::Doctor(args) => Ok(doctor::run(args)),
         Command::Devices => lists::devices(),
         Command::Kernels => lists::kernels(),

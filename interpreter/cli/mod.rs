@@ -3,6 +3,7 @@
 mod audit;
 mod check;
 mod commands;
+mod hunt;
 mod lists;
 mod new;
 mod report;

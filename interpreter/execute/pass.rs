@@ -31,6 +31,7 @@ pub(super) enum Purpose<'a> {
 pub(super) struct Pass<'a> {
     plan: &'a Plan,
     purpose: Purpose<'a>,
+    wants_held: bool,
     announce: &'a dyn Fn(StepId),
     order: Order,
     issuer: Issuer<'a>,
@@ -64,6 +65,7 @@ impl<'a> Pass<'a> {
         let mut pass = Pass {
             plan,
             purpose,
+            wants_held: job.wants_held,
             announce,
             order: Order::new(Pace::StepByStep),
             issuer: Issuer::new(job, !matches!(purpose, Purpose::Time)),
@@ -179,6 +181,12 @@ impl<'a> Pass<'a> {
         }
         let earlier = if let Purpose::Judge(open) = self.purpose { open.of(step.id) } else { None };
         result = self.poison.resolve_matches(step.id, earlier, result);
+        if let (Err(Halt::Failed(failure)), Action::Expect(expectation)) = (&mut result, &step.action)
+            && self.wants_held
+            && failure.kind.is_wrong_result()
+        {
+            failure.held = judge::held_for(&mut self.memory, expectation).unwrap_or_default();
+        }
         // A declaration does not wait, so it can be the first to hear of a fault on a stream.
         let is_streams_fault = |halt: &Halt| effects.queue == Queue::Host && self.order.is_busy() && halt.is_fault();
         // A step that was refused, as it had to be, may have left a part of its work running.

@@ -1,4 +1,4 @@
-//! What the runner and a device's worker say to each other. Buffers' contents stay in the worker.
+//! What the runner and a device's worker say to each other. Buffers' contents stay in the worker, unless a job asks.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,7 +32,12 @@ pub(crate) struct Job {
     pub timeout: Duration,
     /// The runner wants to hear of each driver call.
     pub is_traced: bool,
+    /// The runner wants what the device holds for an `expect` that fails.
+    pub wants_held: bool,
 }
+
+/// The most bytes of one buffer that are sent to the runner, or saved.
+pub(crate) const LARGEST_ARRAY: u64 = 256 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Event {

@@ -124,6 +124,16 @@ impl Console {
         self.bar.inc(1);
     }
 
+    /// For work that is not counted in results.
+    pub fn show_progress(&self, position: u64, message: String) {
+        self.bar.set_position(position);
+        self.bar.set_message(message);
+    }
+
+    pub fn has_bar(&self) -> bool {
+        !self.bar.is_hidden()
+    }
+
     pub fn result(&self, result: &TrialResult, device: &DeviceRecord) -> Result<(), Error> {
         if result.status.is_failure() {
             return self.say(&format!("{}\n", text::failure(result, device, self.color)));

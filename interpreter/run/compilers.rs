@@ -66,6 +66,17 @@ impl Compilers {
         }
     }
 
+    /// Allows each compilation just this long.
+    pub fn impatient(timeout: Duration) -> Compilers {
+        Compilers { timeout, ..Compilers::new(None, None) }
+    }
+
+    /// Frees what was made of a source that will hardly be needed again.
+    pub fn forget(&self, source: &Arc<Source>) {
+        self.state().asked.remove(source);
+        library::forget_compiled(source);
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -91,13 +102,14 @@ impl Compilers {
             return Ok(library::compiled(source)
                 .map_or_else(Compilation::Refused, |kernel| Compilation::Done { kernel, is_cached: false }));
         }
-        self.request(source);
-        let mut state = self.state();
         while !is_interrupted() {
-            if let Some(compilation) = &state.asked[source] {
+            // Each time round, since another thread may have asked for the same source, and then forgotten it.
+            self.request(source);
+            let state = self.state();
+            if let Some(Some(compilation)) = state.asked.get(source) {
                 return Ok(compilation.clone());
             }
-            state = self.state.1.wait_timeout(state, POLL).unwrap_or_else(PoisonError::into_inner).0;
+            drop(self.state.1.wait_timeout(state, POLL));
         }
         Err(Interrupted)
     }

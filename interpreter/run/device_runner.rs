@@ -34,6 +34,8 @@ pub(crate) struct Shared {
     pub retries: u32,
     pub sanitize: bool,
     pub trace: Option<Trace>,
+    /// A failed `expect` comes with what the device held.
+    pub wants_held: bool,
     pub advisor: Advisor,
 }
 
@@ -47,6 +49,7 @@ impl Shared {
             retries: 0,
             sanitize: false,
             trace: None,
+            wants_held: false,
             advisor,
         }
     }
@@ -192,6 +195,7 @@ impl DeviceRunner {
             shared_poison,
             timeout: prepared.timeout,
             is_traced: self.shared.trace.is_some(),
+            wants_held: self.shared.wants_held,
         };
         let attempt = self.run_job(prepared, job, None)?;
         Ok(Attempt { cached_kernels: kernels.cached, unchecked: Vec::from_iter(unchecked), ..attempt })

@@ -63,6 +63,11 @@ impl Opening {
         self.described.recv().ok()
     }
 
+    /// Another worker for a device that is known to be there.
+    pub fn again(id: DeviceId) -> Opening {
+        Opening::start(id, WorkerLauncher::new(START_TIME))
+    }
+
     pub fn finish(self) -> Result<DeviceWorker, String> {
         joined(self.thread)
     }

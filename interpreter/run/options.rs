@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
 use gpuspec_backends::Runtime;
@@ -81,7 +82,14 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
-fn seconds(text: &str) -> Result<f64, &'static str> {
+/// As `90s`, `10m` or `4h`.
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let in_unit = |(unit, length): (char, f64)| Some(seconds(text.trim().strip_suffix(unit)?.trim()).ok()? * length);
+    let time = [('s', 1.0), ('m', 60.0), ('h', 3600.0)].into_iter().find_map(in_unit);
+    time.map(Duration::from_secs_f64).ok_or("give a time above zero with its unit, as 90s, 10m or 4h")
+}
+
+pub(crate) fn seconds(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|seconds| *seconds > 0.0 && *seconds <= 1e9)

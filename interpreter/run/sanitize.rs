@@ -180,6 +180,7 @@ impl DeviceRunner {
             shared_poison: None,
             timeout,
             is_traced: self.shared.trace.is_some(),
+            wants_held: self.shared.wants_held,
         };
         let mut attempt = self.run_job(prepared, job, Some(&mut watcher.worker))?;
         let report = match watcher.report() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::io::Read;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use gpuspec_backends::source::{CompileError, Compiled, Source};
 
@@ -11,19 +11,25 @@ use super::{Array, Entry, Literal, Location, Node, Problem, SourceFile, Span};
 
 const LARGEST_BINARY: u64 = 1 << 30;
 
-struct Memo<K, V>(LazyLock<Mutex<HashMap<K, V>>>);
+struct Memo<K, V>(LazyLock<Mutex<HashMap<K, Arc<OnceLock<V>>>>>);
 
 impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
     const fn new() -> Self {
         Memo(LazyLock::new(Mutex::default))
     }
 
+    fn entries(&self) -> MutexGuard<'_, HashMap<K, Arc<OnceLock<V>>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Other keys need not wait for `make`.
     fn get(&self, key: &K, make: impl FnOnce() -> V) -> V {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key.clone()).or_insert_with(make).clone()
+        let entry = self.entries().entry(key.clone()).or_default().clone();
+        entry.get_or_init(make).clone()
     }
 
     fn values(&self) -> Vec<V> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+        self.entries().values().filter_map(|entry| entry.get().cloned()).collect()
     }
 }
 
@@ -31,6 +37,7 @@ static INCLUDED: Memo<Location, Result<Arc<Vec<Node>>, Vec<Problem>>> = Memo::ne
 static SOURCES: Memo<Location, Result<Entry, Problem>> = Memo::new();
 static BINARIES: Memo<Location, Result<Arc<[u8]>, String>> = Memo::new();
 static ARRAYS: Memo<(Location, Option<String>), Result<Arc<Array>, String>> = Memo::new();
+static COMPILED: Memo<Arc<Source>, Result<Arc<Compiled>, CompileError>> = Memo::new();
 
 /// A hash of the contents of each of these specs, and of each file that has been read here. Paths and line endings
 /// do not count, since they differ between machines that do the same work.
@@ -107,6 +114,9 @@ pub(crate) fn array(location: &Location, key: Option<String>, path: &Span) -> Re
 
 /// For a kernel that needs no vendor's compiler.
 pub(crate) fn compiled(source: &Arc<Source>) -> Result<Arc<Compiled>, CompileError> {
-    static COMPILED: Memo<Arc<Source>, Result<Arc<Compiled>, CompileError>> = Memo::new();
     COMPILED.get(source, || gpuspec_backends::compile::compile(source).map(Arc::new))
+}
+
+pub(crate) fn forget_compiled(source: &Arc<Source>) {
+    COMPILED.entries().remove(source);
 }

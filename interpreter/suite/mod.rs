@@ -12,3 +12,4 @@ pub(crate) use discover::{Origin, find};
 pub(crate) use gather::Suite;
 pub(crate) use select::{Selection, Shard, ShardChoice};
 use trials::expand;
+pub(crate) use trials::trials_in;

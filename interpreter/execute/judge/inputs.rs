@@ -8,9 +8,10 @@ use gpuspec_backends::{Elem, Scalar};
 use crate::execute::ledger::{Inputs, Ledger, Stored, borrowed};
 use crate::execute::memory::DeviceMemory;
 use crate::execute::poison::{PoisonTracker, Scanned};
-use crate::execute::protocol::StepResult;
+use crate::execute::protocol::{LARGEST_ARRAY, StepResult};
 use crate::expr::{BufferId, Elements, Evaluator, Input, Layout, Number, Positions, Tree, View};
-use crate::plan::model::Part;
+use crate::outcome::Held;
+use crate::plan::model::{Expectation, Part};
 
 /// Downloads as much of each buffer as the trees can read when they are evaluated at the positions `own`.
 /// The buffers in `except` are left out.
@@ -30,6 +31,17 @@ pub(crate) fn download_inputs(
         Ok((Input { buffer: part.buffer, view: View::Got }, scanned))
     };
     parts.iter().map(snapshot).collect()
+}
+
+/// The elements under test, and then what the expectation reads through `got`. `None` if one of those is too large,
+/// or cannot be read.
+pub(crate) fn held_for(memory: &mut DeviceMemory<'_>, expectation: &Expectation) -> Option<Vec<Held>> {
+    let read = parts_read(memory.layouts, &expectation.trees(), View::Got, expectation.part.range.clone());
+    let download = |part: &Part| {
+        let bytes = (part.size(memory.layouts) <= LARGEST_ARRAY).then(|| memory.download(part))?.ok()?;
+        Some(Held { buffer: part.buffer, start: part.range.start, bytes })
+    };
+    [&expectation.part].into_iter().chain(&read).map(download).collect()
 }
 
 /// The values of a step's arguments that read buffers.

@@ -12,7 +12,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-pub(super) use inputs::{download_inputs, parts_read, read_scalars};
+pub(super) use inputs::{download_inputs, held_for, parts_read, read_scalars};
 pub(super) use readings::Readings;
 
 use super::ledger::Ledger;

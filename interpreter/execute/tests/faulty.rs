@@ -129,6 +129,7 @@ pub(super) fn run(sample: &Sample, faults: &[Fault]) -> String {
         shared_poison: None,
         timeout: Duration::MAX,
         is_traced: false,
+        wants_held: false,
     };
     let device = Box::new(Faulty { cpu: CpuDevice::new(), faults: faults.to_vec() });
     let mut worker = WorkerState::new(Timed::new(device, Clock::default()));

@@ -1,0 +1,156 @@
+//! Tells the findings that are one fault from those that are different ones.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::program::{Node, Program, Term};
+use crate::outcome::Kind;
+
+/// How a spec says which kind it shows.
+pub(super) const MARK: &str = "// kind:";
+
+/// How a program fails, and what is left of it once it has been shrunk. Types, values and the order do not count.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct FaultKind {
+    pub failure: Kind,
+    pub families: BTreeSet<String>,
+}
+
+impl FaultKind {
+    pub(super) fn of(program: &Program, failure: Kind) -> FaultKind {
+        FaultKind { failure, families: program.body.nodes().filter_map(family).map(str::to_owned).collect() }
+    }
+
+    /// The kind of programs that fail only when they share a kernel.
+    pub(super) fn together(failure: Kind) -> FaultKind {
+        FaultKind { failure, families: ["together".to_owned()].into() }
+    }
+
+    /// Those that a spec's comments name. An error has the place of its line.
+    pub fn named_in(spec: &str) -> Result<Vec<FaultKind>, Range<usize>> {
+        let read = |line: &str| {
+            let start = line.as_ptr().addr() - spec.as_ptr().addr();
+            let mut words = line.trim().strip_prefix(MARK)?.split_whitespace();
+            let failure = words.next().and_then(|word| Kind::ALL.into_iter().find(|kind| kind.name() == word));
+            let families = words.map(str::to_owned).collect();
+            Some(failure.map(|failure| FaultKind { failure, families }).ok_or(start..start + line.len()))
+        };
+        spec.lines().filter_map(read).collect()
+    }
+
+    /// A program that needs all that this kind needs, and perhaps more, most likely meets the same fault.
+    fn covers(&self, other: &FaultKind) -> bool {
+        self.failure == other.failure && self.families.is_subset(&other.families)
+    }
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.failure.name())?;
+        self.families.iter().try_for_each(|family| write!(f, " {family}"))
+    }
+}
+
+fn family(node: &Node) -> Option<&'static str> {
+    Some(match (&node.term, node.operands.len()) {
+        (Term::Apply(operation), _) => operation.family(),
+        (Term::Constant(_), _) => "constant",
+        (Term::Declare(..) | Term::Compose, 0) => "default-value",
+        (Term::Compose | Term::Swizzle(_) | Term::Index, _) => "vector",
+        (Term::If, _) => "branch",
+        (Term::Loop(_), _) => "loop",
+        (Term::Break | Term::Continue, _) => "loop-exit",
+        (Term::Input(_) | Term::Variable(_) | Term::Block | Term::Declare(..) | Term::Assign(..), _) => return None,
+    })
+}
+
+/// Each operation of a program with its types, and each that feeds another. A program that has all of a shrunk one's
+/// needs no shrinking of its own.
+#[derive(PartialEq)]
+pub(super) struct Pattern(BTreeSet<(Label, Option<(usize, Label)>)>);
+
+type Label = (&'static str, Option<usize>);
+
+impl Pattern {
+    pub fn of(program: &Program) -> Pattern {
+        let label =
+            |node: &Node| Some((family(node)?, if let Term::Apply(it) = node.term { Some(it.id) } else { None }));
+        let mut links = BTreeSet::new();
+        for (node, own) in program.body.nodes().filter_map(|node| Some((node, label(node)?))) {
+            let operands = node.operands.iter().enumerate().filter_map(|(at, operand)| Some((at, label(operand)?)));
+            links.extend(operands.map(Some).chain([None]).map(|operand| (own, operand)));
+        }
+        Pattern(links)
+    }
+}
+
+/// All that has been found of one kind.
+#[derive(Clone)]
+pub(crate) struct Group {
+    pub kind: FaultKind,
+    /// How many programs have shown it.
+    pub programs: u64,
+    pub standing: Standing,
+}
+
+#[derive(Clone)]
+pub(crate) enum Standing {
+    /// A spec of `--known` has it.
+    Known,
+    /// The compiler is too old for a function, which is no fault. This is what it said.
+    Lacking(String),
+    New(Kept),
+}
+
+/// The simplest program of its kind so far.
+#[derive(Clone)]
+pub(crate) struct Kept {
+    pub file: PathBuf,
+    pub summary: String,
+    pub weight: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Groups {
+    pub all: Vec<Group>,
+    patterns: Vec<(Pattern, FaultKind)>,
+}
+
+impl Groups {
+    fn covering(&mut self, kind: &FaultKind) -> Option<&mut Group> {
+        self.all.iter_mut().find(|group| group.kind.covers(kind))
+    }
+
+    /// Counts the program, if it holds one that was shrunk and fails in a way that `is_meant`.
+    pub fn recognise(&mut self, program: &Program, is_meant: impl Fn(Kind) -> bool) -> bool {
+        let mut meant = self.patterns.iter().filter(|(_, kind)| is_meant(kind.failure)).peekable();
+        let own = meant.peek().map(|_| Pattern::of(program));
+        let found = own.and_then(|own| meant.find(|(pattern, _)| pattern.0.is_subset(&own.0))).map(|it| it.1.clone());
+        found.and_then(|kind| self.covering(&kind)).map(|group| group.programs += 1).is_some()
+    }
+
+    /// Whether a finding would be the first of its kind, or simpler than the one that is kept.
+    pub fn would_keep(&mut self, kind: &FaultKind, weight: usize) -> bool {
+        self.covering(kind).is_none_or(|group| match &group.standing {
+            Standing::New(kept) => group.kind == *kind && weight < kept.weight,
+            Standing::Known | Standing::Lacking(_) => false,
+        })
+    }
+
+    /// Takes out the new findings that this kind covers.
+    pub fn take_covered_by(&mut self, kind: &FaultKind) -> Vec<Group> {
+        let is_covered = |group: &mut Group| kind.covers(&group.kind) && matches!(group.standing, Standing::New(_));
+        self.all.extract_if(.., is_covered).collect()
+    }
+
+    /// Counts a finding in its group.
+    pub fn count(&mut self, kind: FaultKind, shrunk: Option<&Program>) {
+        if let Some(group) = self.covering(&kind) {
+            group.programs += 1;
+        }
+        self.patterns
+            .extend(shrunk.map(|program| (Pattern::of(program), kind)).filter(|it| !self.patterns.contains(it)));
+    }
+}
