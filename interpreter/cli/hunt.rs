@@ -143,7 +143,7 @@ fn read_known(paths: &[PathBuf], shared: &Shared) -> Result<Known, Error> {
         let suite = Suite::gather(suite::find(path)?, &Selection::default(), &shared.settings)?.readable()?;
         for trials in suite.all.chunk_by(|a, b| a.file.id == b.file.id) {
             let file = &trials[0].check.span.file;
-            let help = "write `// kind:`, how it fails, and what it needs, as in `// kind: mismatch negate shift`";
+            let help = "write `// kind:`, how it fails, and its causes, as in `// kind: mismatch shift:16`";
             let kinds = FaultKind::named_in(&file.text).map_err(|range| {
                 Problem::at(&Span { file: file.clone(), range }, "this does not say how the check fails").help(help)
             })?;

@@ -1,6 +1,6 @@
 //! From a program that fails to a short spec that fails too, with a control that passes.
 
-use super::kinds::{FaultKind, MARK};
+use super::kinds::{FaultKind, MARK, family};
 use super::operations::Dialect;
 use super::program::{Program, THREADS};
 use super::shrink::simpler;
@@ -71,7 +71,7 @@ impl Tester {
     ) -> Result<Option<Finding>, Stop> {
         let check = Check::of(programs, self.dialect);
         let summary = crate::report::text::escape_controls(&summary);
-        let (definition, text) = (check.definition(), check.text(&kind.to_string(), Data::Written));
+        let (definition, text) = (check.definition(Data::Written), check.text(&kind.to_string(), Data::Written));
         let spec = format!("// {summary}\n// {origin}\n{MARK} {kind}\n\n{definition}{text}{control}");
         let fails = matches!(self.outcome_of(spec.clone())?, Outcome::Failed(failure) if failure.kind != Kind::Spec);
         Ok(fails.then(|| Finding { kind, summary, spec, proof: proof(programs) }))
@@ -84,18 +84,18 @@ impl Tester {
         for (options, effect) in gentler_options(self.dialect) {
             let check = Check { options: Some(options), ..Check::of(&programs, self.dialect) };
             let text = check.text(&format!("control: {effect}"), Data::Written);
-            if passes(check.definition() + &text)? {
+            if passes(check.definition(Data::Written) + &text)? {
                 return Ok(format!("\n{text}"));
             }
         }
         // One that only loads and stores would show nothing.
-        let does_work = |other: &Program| !FaultKind::of(other, Kind::Mismatch).families.is_empty();
+        let does_work = |other: &Program| other.body.nodes().any(|node| family(node).is_some());
         let is_like = |other: &&Program| other.elem() == program.elem() && other.expected == program.expected;
         for other in simpler(program, self.dialect).iter().rev().filter(is_like).filter(|it| does_work(it)).take(3) {
             let programs = [other];
             let check = Check { kernel: "control", ..Check::of(&programs, self.dialect) };
-            let text =
-                check.definition() + &check.text("control: the same value from a simpler program", Data::Written);
+            let text = check.definition(Data::Written)
+                + &check.text("control: the same value from a simpler program", Data::Written);
             if passes(text.clone())? {
                 return Ok(format!("\n{text}"));
             }

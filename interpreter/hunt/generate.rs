@@ -13,7 +13,9 @@ const TYPES: [Elem; 20] =
     [I32, I32, I32, I32, I32, U32, U32, U32, U32, U32, I64, I64, U64, I16, U16, I8, U8, F32, F32, F64];
 /// A program that is defined in fewer threads is drawn again.
 const LEAST_THREADS: usize = 8;
-const MOST_INPUTS: usize = 4;
+const MOST_INPUTS: usize = 3;
+/// These become long sequences of instructions, which take twice as long to compile. They come a third as often.
+const COSTLY: [&str; 4] = ["divide", "remainder", "float-divide", "packed-"];
 
 pub(super) struct Generator {
     seed: u64,
@@ -46,7 +48,7 @@ impl Generator {
     /// How many programs share a kernel. Larger kernels take their compilers longer for each program.
     pub fn batch_size(&self) -> u64 {
         match self.dialect {
-            Dialect::Cuda | Dialect::Hip => 128,
+            Dialect::Cuda | Dialect::Hip => 192,
             Dialect::Wgsl => 32,
             Dialect::Formula => 16,
         }
@@ -103,7 +105,8 @@ impl Draft<'_> {
         let mut wanted = self.random.between(2, 4);
         while wanted > 0 {
             let family = &self.generator.families[self.random.below(self.generator.families.len())];
-            wanted -= usize::from(self.add_row_of(family));
+            let is_costly = COSTLY.iter().any(|name| family[0].family().starts_with(name));
+            wanted -= usize::from((!is_costly || self.random.percent(33)) && self.add_row_of(family));
         }
         if self.operations.iter().any(|operation| operation.result == Bool) {
             self.add_row_of(self.generator.family("select"));
@@ -136,11 +139,11 @@ impl Draft<'_> {
     fn program(&mut self, elem: Elem) -> Option<Program> {
         (self.inputs, self.variables, self.declared) = Default::default();
         let with_statements = match self.generator.dialect {
-            Dialect::Cuda | Dialect::Hip => 15,
+            Dialect::Cuda | Dialect::Hip => 10,
             Dialect::Wgsl => 35,
             Dialect::Formula => 0,
         };
-        let (mut body, mut size) = (Vec::new(), self.random.between(2, 7));
+        let (mut body, mut size) = (Vec::new(), self.random.between(2, 7).min(self.random.between(2, 9)));
         if self.random.percent(with_statements) {
             body.push(self.declaration(Type::scalar(elem)));
             body.extend((0..self.random.between(1, 2)).map(|_| self.statement(2, false)));
@@ -187,7 +190,7 @@ impl Draft<'_> {
             3..=5 if depth > 0 && !is_in_loop => {
                 let ty = Type::scalar(U32);
                 let fixed = Node::new(ty, Term::Constant(self.random.between(2, 4) as u64), []);
-                let rounds = if self.random.percent(25) { self.input(ty) } else { fixed };
+                let rounds = if self.random.percent(15) { self.input(ty) } else { fixed };
                 let counter = self.declare(ty, false);
                 let block = self.block(depth - 1, true);
                 self.variables.pop();

@@ -11,21 +11,34 @@ use crate::outcome::Kind;
 /// How a spec says which kind it shows.
 pub(super) const MARK: &str = "// kind:";
 
-/// How a program fails, and what is left of it once it has been shrunk. Types, values and the order do not count.
+/// How a shrunk program fails, and where its trouble starts.
+///
+/// Shrinking tries a load in place of every operation. So one that is left, and has only inputs and constants below it,
+/// is needed for the fault. Those above it often only bring the fault to light, and many would serve.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FaultKind {
     pub failure: Kind,
-    pub families: BTreeSet<String>,
+    /// The families of those first operations, each with the bits of its inputs, as `shift:16`. A program with none
+    /// has all its families here, with no bits.
+    pub causes: BTreeSet<String>,
 }
 
 impl FaultKind {
     pub(super) fn of(program: &Program, failure: Kind) -> FaultKind {
-        FaultKind { failure, families: program.body.nodes().filter_map(family).map(str::to_owned).collect() }
+        let nodes = || program.body.nodes();
+        let mut causes: BTreeSet<String> = nodes().filter_map(|node| cause(node, &["convert", "compare"])).collect();
+        if causes.is_empty() {
+            causes.extend(nodes().filter_map(|node| cause(node, &[])));
+        }
+        if causes.is_empty() {
+            causes.extend(nodes().filter_map(family).map(str::to_owned));
+        }
+        FaultKind { failure, causes }
     }
 
     /// The kind of programs that fail only when they share a kernel.
     pub(super) fn together(failure: Kind) -> FaultKind {
-        FaultKind { failure, families: ["together".to_owned()].into() }
+        FaultKind { failure, causes: ["together".to_owned()].into() }
     }
 
     /// Those that a spec's comments name. An error has the place of its line.
@@ -34,30 +47,47 @@ impl FaultKind {
             let start = line.as_ptr().addr() - spec.as_ptr().addr();
             let mut words = line.trim().strip_prefix(MARK)?.split_whitespace();
             let failure = words.next().and_then(|word| Kind::ALL.into_iter().find(|kind| kind.name() == word));
-            let families = words.map(str::to_owned).collect();
-            Some(failure.map(|failure| FaultKind { failure, families }).ok_or(start..start + line.len()))
+            let causes = words.map(str::to_owned).collect();
+            Some(failure.map(|failure| FaultKind { failure, causes }).ok_or(start..start + line.len()))
         };
         spec.lines().filter_map(read).collect()
     }
 
     /// A program that needs all that this kind needs, and perhaps more, most likely meets the same fault.
     fn covers(&self, other: &FaultKind) -> bool {
-        self.failure == other.failure && self.families.is_subset(&other.families)
+        self.failure == other.failure && self.causes.is_subset(&other.causes)
     }
 }
 
 impl fmt::Display for FaultKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.failure.name())?;
-        self.families.iter().try_for_each(|family| write!(f, " {family}"))
+        self.causes.iter().try_for_each(|cause| write!(f, " {cause}"))
     }
 }
 
-fn family(node: &Node) -> Option<&'static str> {
+/// The node as a cause, if it is one. It looks through the `passive` families, which mostly only carry a value on.
+fn cause(node: &Node, passive: &[&str]) -> Option<String> {
+    let is_passive = |node: &Node| match node.term {
+        Term::Apply(operation) => passive.contains(&operation.family()),
+        _ => !matches!(node.term, Term::Variable(_)),
+    };
+    match (&node.term, node.operands.len()) {
+        (Term::Declare(..) | Term::Compose, 0) => family(node).map(str::to_owned),
+        (Term::Apply(operation), _) if !is_passive(node) && node.nodes().skip(1).all(is_passive) => {
+            let first_leaf = node.nodes().find(|below| below.operands.is_empty())?;
+            Some(format!("{}:{}", operation.kin(), 8 * first_leaf.ty.elem.size()))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn family(node: &Node) -> Option<&'static str> {
     Some(match (&node.term, node.operands.len()) {
         (Term::Apply(operation), _) => operation.family(),
         (Term::Constant(_), _) => "constant",
-        (Term::Declare(..) | Term::Compose, 0) => "default-value",
+        (Term::Declare(..), 0) => "zero-variable",
+        (Term::Compose, 0) => "zero-vector",
         (Term::Compose | Term::Swizzle(_) | Term::Index, _) => "vector",
         (Term::If, _) => "branch",
         (Term::Loop(_), _) => "loop",

@@ -89,6 +89,11 @@ impl Operation {
         self.node.name().value()
     }
 
+    /// The family under which its findings are grouped.
+    pub fn kin(&self) -> &'static str {
+        text(self.node, "akin").unwrap_or(self.family())
+    }
+
     /// How the dialect writes it, if it has it.
     pub fn spelling(&self, dialect: Dialect) -> Option<&'static str> {
         match dialect {

@@ -174,8 +174,8 @@ impl Hunt {
             if failures[at].is_none() {
                 let is_alike = |other: &usize| candidates[*other].elem() == candidates[at].elem();
                 let places: Vec<usize> = (at..candidates.len()).filter(is_alike).take(size).collect();
-                let results = self.tester.run(&Vec::from_iter(places.iter().map(|place| &candidates[*place])))?;
-                places.iter().enumerate().for_each(|(row, place)| failures[*place] = Some(failure_of(&results, row)));
+                let found = self.failures(&Vec::from_iter(places.iter().map(|place| &candidates[*place])))?;
+                places.into_iter().zip(found).for_each(|(place, found)| failures[place] = Some(found));
             }
             if failures[at] == Some(Some(failure)) {
                 return Ok(Some(candidates.swap_remove(at)));
@@ -184,11 +184,26 @@ impl Hunt {
         Ok(None)
     }
 
+    /// How each fails, if it does.
+    fn failures(&self, programs: &[&Program]) -> Result<Vec<Option<Kind>>, Stop> {
+        let results = self.tester.run(programs)?;
+        if results.is_err() && programs.len() > 1 {
+            let (left, right) = programs.split_at(programs.len() / 2);
+            return Ok([self.failures(left)?, self.failures(right)?].concat());
+        }
+        Ok((0..programs.len()).map(|place| failure_of(&results, place)).collect())
+    }
+
     /// For a kernel that fails though none of its programs does alone.
     fn follow_up_together(&self, programs: &[&Program], failure: Kind) -> Result<(), Stop> {
         let kind = FaultKind::together(failure);
         if self.lock().would_keep(&kind, usize::MAX) {
             let programs = self.fewest_that_fail(programs.to_vec(), failure)?;
+            // A result that is left to chance may have been right when the program first ran alone.
+            if let [program] = programs[..] {
+                self.unrepeatable.fetch_add(u64::from(!self.follow_up(program, failure)?), Relaxed);
+                return Ok(());
+            }
             let summary = format!("{} programs fail in one kernel, and none does alone", programs.len());
             let Some(finding) = self.tester.write_up(&programs, kind.clone(), summary, &self.origin, String::new())?
             else {
@@ -236,7 +251,7 @@ impl Hunt {
                     fs::remove_file(file).and(fs::remove_file(file.with_extension("cpp")))?;
                 }
             }
-            let stem = kind.to_string().replace(' ', "_");
+            let stem = kind.to_string().replace(' ', "_").replace(':', "-");
             let stems = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}_{number}")));
             let is_free = |file: &PathBuf| !file.exists() && !file.with_extension("cpp").exists();
             let file = stems.map(|stem| self.folder.join(stem + ".kdl")).find(is_free).expect("the names have no end");

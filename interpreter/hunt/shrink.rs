@@ -27,8 +27,11 @@ pub(super) fn simpler(program: &Program, dialect: Dialect) -> Vec<Program> {
     for (place, node) in program.body.nodes().enumerate().skip(1) {
         let mut replacements = replacements(node);
         if let Some(values) = values.get(&std::ptr::from_ref(node)).filter(|_| !matches!(node.term, Term::Input(_))) {
-            replacements.push(Node::new(node.ty, Term::Input(inputs.len()), []));
-            inputs.push(Input { ty: node.ty, values: values.clone() });
+            // Equal values become one input, since a compiler may have made use of their being equal.
+            let input = Input { ty: node.ty, values: values.clone() };
+            inputs.extend((!inputs.contains(&input)).then(|| input.clone()));
+            replacements
+                .extend(inputs.iter().position(|it| *it == input).map(|id| Node::new(node.ty, Term::Input(id), [])));
             // As the result of the whole.
             for before in [&[], statements].into_iter().filter(|_| node.ty.width == 1) {
                 bodies.push(Node::statement(Term::Block, [before, std::slice::from_ref(node)].concat()));

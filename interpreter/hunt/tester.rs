@@ -15,7 +15,7 @@ use crate::plan::model::{self, Action, Rule};
 use crate::plan::{Planned, Planner, Prepared};
 use crate::process::Interrupted;
 use crate::run::{DeviceRunner, NotRun, Opening, Shared};
-use crate::spec::{Problem, Trial};
+use crate::spec::{self, Literal, Location, Node, Problem, SourceFile, SpecFile, Trial};
 use crate::suite;
 
 /// CubeCL and some drivers keep every kernel that they have seen, so a worker is replaced after this many.
@@ -81,7 +81,11 @@ impl Tester {
     /// The programs must have one type of result.
     pub fn run(&self, programs: &[&Program]) -> Result<Results, Stop> {
         let check = Check::of(programs, self.dialect);
-        let mut prepared = self.prepare(&self.trials(check.definition() + &check.text("batch", Data::LeftOut))?[0])?;
+        let mut nodes = parse(check.definition(Data::LeftOut) + &check.text("batch", Data::LeftOut))?;
+        if let [Node { block: Some(sources), .. }, _] = &mut nodes[..] {
+            sources[0].args[0].value = Literal::Text(check.source());
+        }
+        let mut prepared = self.prepare(nodes)?;
         let (buffers, _) = buffers(programs);
         let listed = |buffer: usize| {
             let (elem, bits) = (buffers[buffer].elem, &buffers[buffer].bits);
@@ -114,7 +118,7 @@ impl Tester {
 
     /// How the first check of a spec ends, with nothing changed in its plan.
     pub fn outcome_of(&self, spec: String) -> Result<Outcome, Stop> {
-        self.attempt(&*self.prepare(&self.trials(spec)?[0])?)
+        self.attempt(&*self.prepare(parse(spec)?)?)
     }
 
     /// Whether a trial of one of the user's specs fails on this device, as expected or not.
@@ -123,16 +127,15 @@ impl Tester {
         Ok(matches!(self.attempt(&prepared)?, Outcome::Failed(failure) if failure.kind != Kind::Spec))
     }
 
-    fn trials(&self, spec: String) -> Result<Vec<Trial>, Stop> {
-        suite::trials_in(spec, "hunt", &self.shared.settings).map_err(|problems| refused(&problems))
-    }
-
     fn plan(&self, trial: &Trial) -> Planned {
         Planner::new(self.device.clone(), self.shared.settings.clone()).plan(trial)
     }
 
-    fn prepare(&self, trial: &Trial) -> Result<Box<Prepared>, Stop> {
-        match self.plan(trial) {
+    /// Plans the first check.
+    fn prepare(&self, nodes: Vec<Node>) -> Result<Box<Prepared>, Stop> {
+        let file = SpecFile { id: 0, location: location(), prefix: "hunt".to_owned(), root: None, nodes };
+        let trials = suite::expand(&[Arc::new(file)], &self.shared.settings).map_err(|problems| refused(&problems))?;
+        match self.plan(&trials[0]) {
             Planned::Run(prepared) => Ok(prepared),
             Planned::Skip(why) => Err(Stop::Untested(why)),
             Planned::Wrong { problem, .. } => Err(refused(&[problem])),
@@ -168,6 +171,14 @@ fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
+fn location() -> Location {
+    Location::Embedded("hunt.kdl".into())
+}
+
+fn parse(text: String) -> Result<Vec<Node>, Stop> {
+    spec::parse(Arc::new(SourceFile { location: location(), text })).map_err(|problems| refused(&problems))
+}
+
 fn refused(problems: &[Problem]) -> Stop {
-    Stop::Internal(crate::spec::render(problems, false))
+    Stop::Internal(spec::render(problems, false))
 }

@@ -11,5 +11,4 @@ use discover::load;
 pub(crate) use discover::{Origin, find};
 pub(crate) use gather::Suite;
 pub(crate) use select::{Selection, Shard, ShardChoice};
-use trials::expand;
-pub(crate) use trials::trials_in;
+pub(crate) use trials::expand;

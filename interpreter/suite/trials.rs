@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::plan::{self, Settings};
-use crate::spec::{self, Axis, Entry, Literal, Location, Node, Problem, Row, SourceFile, SpecFile, Trial};
+use crate::spec::{Axis, Entry, Literal, Node, Problem, Row, SpecFile, Trial};
 
 const MOST_TRIALS: usize = 100_000;
 
@@ -59,13 +59,6 @@ pub(crate) fn expand(files: &[Arc<SpecFile>], settings: &Settings) -> Result<Vec
     }
     let problems = duplicates(&trials);
     if problems.is_empty() { Ok(trials) } else { Err(problems) }
-}
-
-/// The trials of a spec that is in no file.
-pub(crate) fn trials_in(text: String, name: &str, settings: &Settings) -> Result<Vec<Trial>, Vec<Problem>> {
-    let location = Location::Embedded(name.into());
-    let nodes = spec::parse(Arc::new(SourceFile { location: location.clone(), text }))?;
-    expand(&[Arc::new(SpecFile { id: 0, location, prefix: name.to_owned(), root: None, nodes })], settings)
 }
 
 const LONGEST_NAME: usize = 1000;

@@ -8,11 +8,11 @@ use super::kernel::{formula, kernel};
 use crate::hunt::operations::Dialect;
 use crate::hunt::program::{Program, THREADS};
 
-/// Whether the text has the buffers' values.
+/// Whether the text has the kernel's source and the buffers' values.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::hunt) enum Data {
     Written,
-    /// They are put into the plan, since parsing them would take as long as compiling the kernel.
+    /// They are put in after parsing, which would take a good part of the time that compiling does.
     LeftOut,
 }
 
@@ -30,8 +30,12 @@ impl<'a> Check<'a> {
         Check { programs, dialect, kernel: "program", options: None }
     }
 
+    pub fn source(&self) -> String {
+        kernel(self.kernel, self.programs, self.dialect)
+    }
+
     /// The `kernel` node and a blank line. A formula needs none.
-    pub fn definition(&self) -> String {
+    pub fn definition(&self, data: Data) -> String {
         let (language, no_fusing) = match self.dialect {
             Dialect::Cuda => ("cuda", r#" options="--fmad=false""#),
             Dialect::Hip => ("hip", r#" options="-ffp-contract=off""#),
@@ -39,7 +43,7 @@ impl<'a> Check<'a> {
             Dialect::Formula => return String::new(),
         };
         let has_floats = self.programs.iter().flat_map(|program| program.body.nodes()).any(|it| it.ty.elem.is_float());
-        let source = kernel(self.kernel, self.programs, self.dialect).replace('\n', "\n        ");
+        let source = if data == Data::Written { self.source().replace('\n', "\n        ") } else { String::new() };
         let (name, options) = (self.kernel, if has_floats { no_fusing } else { "" });
         format!("kernel {name} {{\n    {language} #\"\"\"\n        {source}\n        \"\"\"#{options}\n}}\n\n")
     }
