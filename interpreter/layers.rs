@@ -18,6 +18,7 @@ const INTERPRETER: &[&[&str]] = &[
     &["validate", "report"],
     &["run"],
     &["audit", "doctor", "hunt"],
+    &["export"],
     &["front"],
     &["cli", "harness"],
     &["entry"],

@@ -10,6 +10,7 @@ mod cli;
 mod doctor;
 mod entry;
 mod execute;
+mod export;
 mod expr;
 mod front;
 mod harness;

@@ -1,12 +1,14 @@
 //! `gpuspec check`: validation with no device, and what a chip would make of the specs.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::ArgAction;
 use gpuspec_backends::DeviceInfo;
 
 use super::specs::Specs;
+use crate::export::{Emitter, Trouble};
 use crate::front::console::{Ended, Error, complain, diagnose, print, tell};
 use crate::outcome::{Kind, Outcome};
 use crate::plan::{self, Planned, Planner, Prepared, Settings};
@@ -31,6 +33,9 @@ pub(super) struct Args {
     /// Show the compiler's whole log for each kernel that it refuses
     #[arg(long, requires = "compile")]
     log: bool,
+    /// Write each kernel here as source, binary and disassembly, formulas and built-in kernels too
+    #[arg(long, value_name = "DIR", requires = "compile", value_hint = clap::ValueHint::DirPath)]
+    emit: Option<PathBuf>,
     /// Also show the steps of each trial, with their types and sizes worked out
     #[arg(long, requires = "target")]
     steps: bool,
@@ -109,6 +114,7 @@ fn on_target(
     compilers: &Compilers,
     findings: &mut Findings,
 ) -> Result<(), Error> {
+    let mut emitter = args.emit.as_ref().map(|folder| Emitter::new(folder, name, &device, compilers));
     let mut planner = Planner::new(device, settings.clone());
     let (mut runs, mut skips, mut to_compile) = (0, 0, Vec::new());
     for trial in trials {
@@ -127,6 +133,7 @@ fn on_target(
                 lines.extend(
                     plan::describe_steps(&prepared).filter(|_| args.steps).map(|step| format!("          {step}")),
                 );
+                emitter.iter_mut().for_each(|emitter| emitter.add(&trial.name, &prepared));
                 if args.compile && !prepared.kernels.is_empty() {
                     prepared.kernels.iter().for_each(|kernel| compilers.request(&kernel.source));
                     to_compile.push(prepared);
@@ -140,6 +147,16 @@ fn on_target(
     if args.compile {
         let compiled = compile(name, &to_compile, compilers, findings);
         summary += &format!("; {} compiled", counted(compiled, "kernel"));
+    }
+    if let Some(emitter) = emitter {
+        let (written, troubles) = emitter.finish().map_err(Error::internal)?;
+        for trouble in troubles {
+            match trouble {
+                Trouble::Uncompiled(why) => drop(findings.uncompiled.insert(why)),
+                Trouble::Refused(problem) => findings.compile_errors.push(problem),
+            }
+        }
+        summary += &format!("; {written}");
     }
     print(&escape_controls(&summary))
 }

@@ -2,10 +2,12 @@
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::builder::FalseyValueParser;
 
 use super::specs::Specs;
+use crate::export::Saver;
 use crate::front::console::{Console, Ended, Error, complain, diagnose, tell};
 use crate::front::{Judging, compare_with_baseline, shard_of};
 use crate::process::interrupt;
@@ -30,12 +32,17 @@ pub(super) struct Args {
     /// Write each driver call as a line of JSON, with its trial, step, arguments and result
     #[arg(long, value_name = "FILE", env = "GPUSPEC_TRACE", help_heading = "Reports")]
     trace: Option<PathBuf>,
+    /// Give each failure a folder here, with all that someone without gpuspec needs to see it
+    #[arg(long, value_name = "DIR", env = "GPUSPEC_SAVE", value_hint = clap::ValueHint::DirPath, help_heading = "Reports")]
+    save: Option<PathBuf>,
 }
 
 pub(super) fn run(args: Args) -> Ended {
-    let Args { specs, judging, fail_fast, quiet, trace } = args;
+    let Args { specs, judging, fail_fast, quiet, trace, save } = args;
     interrupt::install();
-    let (shared, mut report) = judging.begin(trace.as_deref())?;
+    let (mut shared, mut report) = judging.begin(trace.as_deref())?;
+    let saver = save.map(|folder| Saver::attach(folder, &mut shared)).transpose().map_err(Error::internal)?;
+    let shared = Arc::new(shared);
     let openings = run::open_all(&shared);
     let suite = specs.gather(&shared.settings)?;
     diagnose(&validate(&suite, &shared.settings, judging.options.plan.strict, LikelyErrors::LeaveToDevice)?);
@@ -88,7 +95,8 @@ pub(super) fn run(args: Args) -> Ended {
     report.complete &= ended.is_none();
     compare_with_baseline(&mut report, &shared, &suite, &specs.selection);
     let traced = shared.trace.as_ref().map_or(Ok(()), run::Trace::finish);
-    let written = judging.outputs.finish(&report).and(traced).map_err(Error::internal);
+    let saved = saver.map_or(Ok(()), |saver| saver.finish(tell));
+    let written = judging.outputs.finish(&report).and(traced).and(saved).map_err(Error::internal);
     if ended.is_none() && has_begun {
         ended = console.say(&format!("\n{}", text::summary(&report, console.color))).err();
     }

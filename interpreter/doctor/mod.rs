@@ -17,5 +17,6 @@ mod summary;
 mod tests;
 
 pub(crate) use advice::ADVISOR;
+pub(crate) use collect::{environment, gpu_variables};
 pub(crate) use command::{Args, run};
 pub(crate) use ladder::{ROLE, serve};

@@ -28,6 +28,7 @@
 //! **Waits.** Work on the main queue is waited for at once, so that its error is reported at its own step. Work on a
 //! stream runs on until a later step needs its result.
 
+mod arrays;
 mod batches;
 mod bench;
 mod clock;
@@ -49,7 +50,9 @@ mod serve;
 mod tests;
 mod vacuous;
 
+pub(crate) use arrays::{Arrays, Given};
 pub(crate) use dry_run::dry_run;
+pub(crate) use judge::Judged;
 pub(crate) use poison::shared_memory::source as shared_poison_source;
 pub(crate) use serve::{ROLE, serve};
 pub(crate) use vacuous::vacuous_check;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::builder::FalseyValueParser;
 
@@ -43,7 +42,7 @@ pub(crate) struct Judging {
 impl Judging {
     /// Validates the options, loads the baseline, and overwrites each report file with an incomplete report. An earlier
     /// run's report then cannot be mistaken for this one's.
-    pub fn begin(&self, trace: Option<&Path>) -> Result<(Arc<Shared>, Report), Error> {
+    pub fn begin(&self, trace: Option<&Path>) -> Result<(Shared, Report), Error> {
         if let Err(why) = self.validate(trace) {
             // The error to show is the one in the options.
             self.outputs.withdraw(&why, &self.baseline).ok();
@@ -54,13 +53,13 @@ impl Judging {
         let baseline = self.baseline.as_deref().map(|path| Baseline::load(path, self.no_new_skips));
         let baseline = baseline.transpose().map_err(Error::usage)?;
         Ok((
-            Arc::new(Shared {
+            Shared {
                 baseline,
                 retries: self.retries,
                 sanitize: self.sanitize,
                 trace: trace.map(Trace::create).transpose().map_err(Error::internal)?,
                 ..Shared::new(self.options.clone(), self.bench, ADVISOR)
-            }),
+            },
             report,
         ))
     }

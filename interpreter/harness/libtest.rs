@@ -62,6 +62,7 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
         judging.outputs = Default::default();
     }
     let (shared, mut report) = judging.begin(None)?;
+    let shared = Arc::new(shared);
 
     let by_libtest = Selection {
         filter: arguments.filter.iter().cloned().collect(),

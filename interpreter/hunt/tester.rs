@@ -180,5 +180,8 @@ fn parse(text: String) -> Result<Vec<Node>, Stop> {
 }
 
 fn refused(problems: &[Problem]) -> Stop {
-    Stop::Internal(spec::render(problems, false))
+    Stop::Internal(format!(
+        "gpuspec has written a wrong spec, which is its own fault:\n{}",
+        spec::render(problems, false)
+    ))
 }

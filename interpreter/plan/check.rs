@@ -79,7 +79,9 @@ pub(super) fn plan(
     }
     let mut scope = Scope::new(definitions, Some(device), settings, queries);
     scope.check = Some((check, inherited.order));
-    scope.key = expr::derive(settings.seed, trial.own_name());
+    let own_seed = check.children().iter().rfind(|node| node.name == "seed");
+    let seed = own_seed.map_or(Ok(settings.seed), |node| scope.count(&node.args[0], "a seed", 0..=u64::MAX))?;
+    scope.key = expr::derive(seed, trial.own_name());
     let mut planner = CheckPlanner {
         scope,
         device,
@@ -192,7 +194,7 @@ impl<'a> CheckPlanner<'a> {
             Keyword::Expect => self.expect(node),
             Keyword::Assert => self.assert(node),
             // Tags were read when the trials were listed.
-            Keyword::Tags => Ok(()),
+            Keyword::Tags | Keyword::Seed => Ok(()),
             Keyword::Check
             | Keyword::Kernel
             | Keyword::Library

@@ -38,6 +38,6 @@ pub(crate) use data::UNKNOWN_REFERENCE_HELP;
 pub(crate) use memory::ALIGNMENT;
 #[cfg(test)]
 pub(crate) use memory::GUARD_BYTES;
-pub(crate) use planner::{Planned, Planner, Settings, included_files, list_values};
+pub(crate) use planner::{Planned, Planner, Settings, filled_in_paths, included_files, list_values};
 pub(crate) use prepared::{Prepared, Xfail};
 pub(crate) use show::describe_steps;

@@ -1,6 +1,6 @@
 //! Plans trials for one device, working out each file's top level once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use gpuspec_backends::{DeviceInfo, Runtime};
@@ -10,7 +10,7 @@ use super::file::Definitions;
 use super::prepared::Prepared;
 use super::scope::{DeviceQueries, Scope};
 use crate::expr::{Context, Stop, Value};
-use crate::spec::{Entry, Node, Problem, SpecFile, Trial};
+use crate::spec::{Entry, Location, Node, Problem, SpecFile, Trial};
 use crate::target::Table;
 
 /// The values of `--set`.
@@ -110,6 +110,15 @@ pub(crate) fn included_files(file: &SpecFile, settings: &Settings) -> Vec<Arc<Ve
     Definitions::of(file, None, settings, &DeviceQueries::default())
         .map(|definitions| definitions.included)
         .unwrap_or_default()
+}
+
+/// The paths with a `{name}` that a trial uses on a device, each as it is filled in, with the file that holds it.
+pub(crate) fn filled_in_paths(trial: &Trial, device: &DeviceInfo, settings: &Settings) -> HashSet<(Location, String)> {
+    let queries = DeviceQueries::default();
+    if let Ok(definitions) = Definitions::of(&trial.file, Some(device), settings, &queries) {
+        check::plan(trial, &definitions, device, settings, &queries).ok();
+    }
+    queries.paths.take()
 }
 
 /// For each entry that is a list, such as `targets('gfx*')`, the names in it. They are worked out without a device, so

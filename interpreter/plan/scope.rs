@@ -1,7 +1,7 @@
 //! The names in force at one point of a spec, and entries read as what their step needs.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use gpuspec_backends::{Backend, DeviceInfo, Elem};
 
@@ -25,6 +25,8 @@ pub(super) struct DeviceQueries {
     pub words: RefCell<BTreeSet<String>>,
     pub warnings: RefCell<Vec<Problem>>,
     pub device_values: Cell<bool>,
+    /// The paths that have a `{name}`, each as it was filled in, with the file that holds it.
+    pub paths: RefCell<HashSet<(Location, String)>>,
 }
 
 impl DeviceQueries {
@@ -256,7 +258,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn path(&self, entry: &Entry) -> PlanResult<Location> {
-        Ok(entry.span.file.location.sibling(&self.filled_in(entry)?))
+        let (holder, path) = (&entry.span.file.location, self.filled_in(entry)?);
+        self.queries.paths.borrow_mut().extend((path != entry.text()).then(|| (holder.clone(), path.clone())));
+        Ok(holder.sibling(&path))
     }
 
     /// Which array of its file a node names.

@@ -15,11 +15,11 @@ use super::trace::{JobTrace, Trace};
 use super::verdict::{self, Attempt};
 use super::{Advisor, Options};
 use crate::execute::protocol::{Closing, Job};
-use crate::outcome::{Kind, Outcome};
-use crate::plan::model::{Action, Plan};
+use crate::outcome::{Held, Kind, Outcome};
+use crate::plan::model::{Action, Plan, StepId};
 use crate::plan::{Planned, Planner, Prepared, Settings};
-use crate::report::Baseline;
 use crate::report::model::{DeviceRecord, Place, Status, TrialResult};
+use crate::report::{Baseline, text};
 use crate::spec::{Problem, Trial};
 
 /// A check that takes more than this share of a device's memory gets the device alone.
@@ -36,7 +36,21 @@ pub(crate) struct Shared {
     pub trace: Option<Trace>,
     /// A failed `expect` comes with what the device held.
     pub wants_held: bool,
+    /// Hears of each trial that has run and failed, after its first try.
+    pub on_failure: Option<Box<FailureListener>>,
     pub advisor: Advisor,
+}
+
+type FailureListener = dyn Fn(&Failed<'_>) + Send + Sync;
+
+/// All that is known of a failure.
+pub(crate) struct Failed<'a> {
+    pub trial: &'a Trial,
+    pub prepared: &'a Prepared,
+    pub result: &'a TrialResult,
+    pub step: Option<StepId>,
+    pub held: Vec<Held>,
+    pub runner: &'a DeviceRunner,
 }
 
 impl Shared {
@@ -50,6 +64,7 @@ impl Shared {
             sanitize: false,
             trace: None,
             wants_held: false,
+            on_failure: None,
             advisor,
         }
     }
@@ -77,7 +92,7 @@ pub(crate) struct DeviceRunner {
     trial: String,
     /// More workers for the device, each under one of compute-sanitizer's tools; or why that does not start.
     pub(super) watchers: HashMap<Tool, Result<Watcher, String>>,
-    pub(super) shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     /// Absent where the folder for temporary files cannot hold one.
     lock: Option<DeviceLock>,
     /// Gets the reason for a long wait for the lock.
@@ -118,17 +133,22 @@ impl DeviceRunner {
     }
 
     pub fn run(&mut self, trial: &Trial, planned: &Planned) -> TrialResult {
-        let mut result = self.run_once(trial, planned);
+        let (mut result, (step, held)) = self.run_once(trial, planned);
+        if let (Some(hear), Planned::Run(prepared), Status::Failed) = (&self.shared.on_failure, planned, result.status)
+        {
+            hear(&Failed { trial, prepared, result: &result, step, held, runner: self });
+        }
         for tries in (2..).take(self.shared.retries as usize) {
             if verdict::merits_retry(&result) {
-                result = verdict::after_retry(result, &self.run_once(trial, planned), tries);
+                result = verdict::after_retry(result, &self.run_once(trial, planned).0, tries);
             }
         }
         result
     }
 
-    fn run_once(&mut self, trial: &Trial, planned: &Planned) -> TrialResult {
-        let began = Instant::now();
+    /// With the result come the step at which it failed, and what the device held there.
+    fn run_once(&mut self, trial: &Trial, planned: &Planned) -> (TrialResult, (Option<StepId>, Vec<Held>)) {
+        let (began, mut at_failure) = (Instant::now(), Default::default());
         self.trial.clone_from(&trial.name);
         let mut result = match planned {
             Planned::Skip(reason) => {
@@ -143,11 +163,16 @@ impl DeviceRunner {
                 ..TrialResult::default()
             },
             Planned::Run(prepared) => match self.attempt_in_full(prepared) {
-                Ok(attempt) => TrialResult {
-                    host_only: prepared.host_only,
-                    runtime: prepared.plan.runtime.map(|runtime| runtime.name().to_owned()),
-                    ..verdict::verdict(attempt, &prepared.xfails, self.shared.sanitize)
-                },
+                Ok(mut attempt) => {
+                    if let Outcome::Failed(failure) = &mut attempt.outcome {
+                        at_failure = (failure.step, std::mem::take(&mut failure.held));
+                    }
+                    TrialResult {
+                        host_only: prepared.host_only,
+                        runtime: prepared.plan.runtime.map(|runtime| runtime.name().to_owned()),
+                        ..verdict::verdict(attempt, &prepared.xfails, self.shared.sanitize)
+                    }
+                }
                 Err(NotRun(message)) => TrialResult { status: Status::NotRun, message, ..TrialResult::default() },
             },
         };
@@ -165,7 +190,7 @@ impl DeviceRunner {
         if let Some(baseline) = &self.shared.baseline {
             baseline.judge(&mut result, &self.record);
         }
-        result
+        (result, at_failure)
     }
 
     /// Runs the check, and under `--sanitize` goes on to look for faults that its results do not show.
@@ -244,11 +269,17 @@ impl DeviceRunner {
             }
             (None, _) => {}
         }
-        words.extend(["--device".to_owned(), self.record.id.clone()]);
+        words.extend(self.arguments());
+        words.extend(["--exact".to_owned(), "--filter".to_owned(), trial.name.clone()]);
+        text::command(&words)
+    }
+
+    /// What `gpuspec run` needs, beside the trial, to run it as here.
+    pub fn arguments(&self) -> Vec<String> {
+        let mut words = vec!["--device".to_owned(), self.record.id.clone()];
         words.extend(self.shared.options.arguments());
         words.extend(self.shared.settings.bench.then(|| "--bench".to_owned()));
         words.extend(self.shared.sanitize.then(|| "--sanitize".to_owned()));
-        words.extend(["--exact".to_owned(), "--filter".to_owned(), trial.name.clone()]);
-        shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
+        words
     }
 }

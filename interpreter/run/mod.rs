@@ -21,7 +21,7 @@ mod trace;
 mod verdict;
 
 pub(crate) use advisor::Advisor;
-pub(crate) use device_runner::{DeviceRunner, Shared};
+pub(crate) use device_runner::{DeviceRunner, Failed, Shared};
 pub(crate) use device_worker::NotRun;
 pub(crate) use devices::{DeviceChoice, Opening, enumerate, open_all};
 pub(crate) use options::{CacheOptions, Options, PlanOptions, RuntimeChoice, duration, seconds};

@@ -28,7 +28,7 @@ macro_rules! keywords {
 keywords! {
     Check "check", Kernel "kernel", Library "library", Steps "steps", Target "target", Include "include",
     Let "let", Tags "tags", Timeout "timeout", Xfail "xfail", If "if", ElseIf "else-if", Else "else",
-    Each "each", Cases "cases",
+    Each "each", Cases "cases", Seed "seed",
     Buffer "buffer", Free "free", Write "write", Memset "memset", Copy "copy", Poison "poison",
     Compute "compute", Launch "launch", Call "call",
     Stream "stream", Record "record", Wait "wait", Sync "sync", Graph "graph", Replay "replay",
@@ -49,7 +49,7 @@ impl Keyword {
             Check | Kernel | Steps | Target | Include | Let | Tags | Timeout | Xfail | If | ElseIf | Else | Each | Cases
             | Buffer | Free | Write | Memset | Copy | Poison | Compute | Launch | Stream | Sync | Repeat | Do | Bench
             | Skip | Values | Bits | Function | Host | Struct | Cpp | Cuda | Hip | Wgsl | Ptx | Cubin | Hsaco | Spirv
-            | Define | Options | Bind | Symbol | Library | Call | Record | Wait | Graph | Replay => false,
+            | Define | Options | Bind | Symbol | Library | Call | Record | Wait | Graph | Replay | Seed => false,
         }
     }
 }

@@ -22,6 +22,7 @@ pub(crate) use array::Array;
 pub(crate) use keyword::Keyword;
 pub(crate) use lines::Lines;
 pub(crate) use load::{load, parse, read_text};
+pub(crate) use npy::write_npy;
 pub(crate) use problem::{Problem, Severity, nearest};
 pub(crate) use render::render;
 pub(crate) use source::{EMBEDDED, Location, SourceFile, Span};

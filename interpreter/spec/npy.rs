@@ -1,6 +1,8 @@
 //! NumPy's .npy files.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use gpuspec_backends::Elem;
@@ -43,6 +45,24 @@ pub(super) fn decode(mut file: impl Read) -> Result<Array, String> {
             Ok(Array { elem, shape, bytes: Arc::new(bytes) })
         }
     }
+}
+
+/// A type that NumPy lacks is written as its bits, in the unsigned integer of its size.
+pub(crate) fn write_npy(path: &Path, elem: Elem, shape: &[u64], bytes: &[u8]) -> io::Result<()> {
+    let letter = match elem {
+        Elem::Bool => 'b',
+        Elem::F16 | Elem::F32 | Elem::F64 => 'f',
+        _ if elem.is_signed_integer() => 'i',
+        _ => 'u',
+    };
+    let shape: String = shape.iter().map(|length| format!("{length},")).collect();
+    let header = format!("{{'descr': '<{letter}{}', 'fortran_order': False, 'shape': ({shape})}}", elem.size());
+    // With the 10 bytes before it and its newline, it fills a multiple of 64.
+    let length = (header.len() + 11).next_multiple_of(64) - 10;
+    let padded = format!("{header:0$}\n", length - 1);
+    let parts = [b"\x93NUMPY\x01\x00", &(length as u16).to_le_bytes()[..], padded.as_bytes(), bytes];
+    let mut file = File::create(path)?;
+    parts.into_iter().try_for_each(|part| file.write_all(part))
 }
 
 /// Reorders elements of `size` bytes whose first axis runs fastest.

@@ -45,6 +45,15 @@ uint64_t compile_for_the_true_chip(Call call) {
     return pass_on(call);
 }
 
+// Plants a fault in the compiler, by changing the source on its way there.
+uint64_t create_rewritten(Call call, const std::string& from, const std::string& to) {
+    std::string source = at(call.arguments[1]);
+    for (size_t start = 0; (start = source.find(from, start)) != std::string::npos; start += to.size())
+        source.replace(start, from.size(), to);
+    call.arguments[1] = reinterpret_cast<uint64_t>(source.c_str());
+    return pass_on(call);
+}
+
 uint64_t stream_of(const Call& call) { return is(call, "hipModuleLaunchKernel") ? call.stacked.words[2] : call.arguments[3]; }
 
 }  // namespace
@@ -60,6 +69,8 @@ uint64_t forward(Call call) {
     if (auto planted = gate(call.name, device, failure, allocates ? call.arguments[1] : 0)) return *planted;
 
     if (is(call, "hiprtcCompileProgram") && !claimed_chip().empty()) return compile_for_the_true_chip(call);
+    if (std::string from = setting("STAND_IN_REWRITE"); is(call, "hiprtcCreateProgram") && !from.empty())
+        return create_rewritten(call, from, setting("STAND_IN_REWRITE_AS"));
     if (is(call, "hip*Query")) ask_for_everything();
     // Most results are an `int`, but `__hipRegisterFatBinary` and a few others give a pointer.
     uint64_t result = 0;

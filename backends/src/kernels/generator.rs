@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 
+use cubecl::Compiler;
 use cubecl::ir::{DeviceProperties, HardwareProperties, MemoryDeviceProperties, VectorSize};
 use cubecl::prelude::{ComputeClient, CubeCount, KernelId};
 use cubecl::profile::TimingMethod;
@@ -45,11 +46,14 @@ pub(super) type HipRecorder = Recorder<CppCompiler<Hip>>;
 pub(crate) trait Generator {
     /// The launches that do the request's work, in order. Its handles must come from [`handle_for`].
     fn generate(&self, request: &Request<'_>) -> Result<Vec<Generated>, DeviceError>;
+
+    /// The same, with nothing compiled.
+    fn write(&self, request: &Request<'_>) -> Result<Vec<Generated<Source>>, DeviceError>;
 }
 
 /// One launch of a source kernel.
-pub(crate) struct Generated {
-    pub kernel: Arc<Compiled>,
+pub struct Generated<Kernel = Arc<Compiled>> {
+    pub kernel: Kernel,
     pub arguments: Vec<Argument>,
     pub geometry: Geometry,
     pub shared: u64,
@@ -89,12 +93,41 @@ struct CppGenerator<D: Dialect> {
 
 impl<D: Dialect> Generator for CppGenerator<D> {
     fn generate(&self, request: &Request<'_>) -> Result<Vec<Generated>, DeviceError> {
-        let launched = request.launch_on(&self.client);
-        // Taken after a failure too, or the next request would get these launches.
-        let recorded = Recorder::take(&self.client)?;
-        launched?;
-        recorded.into_iter().map(|launch| self.prepare(&launch, request.device)).collect()
+        let build = |launch: Recorded<_>| {
+            launch_of(&launch, |params| {
+                let key = (launch.kernel.id(), params);
+                let known = self.built.borrow().get(&key).cloned();
+                let built = known.map_or_else(|| self.build(&launch, key.1.clone(), request.device), Ok)?;
+                self.built.borrow_mut().insert(key, built.clone());
+                Ok(built)
+            })
+        };
+        Recorder::record(&self.client, request)?.into_iter().map(build).collect()
     }
+
+    fn write(&self, request: &Request<'_>) -> Result<Vec<Generated<Source>>, DeviceError> {
+        let write = |launch| launch_of(&launch, |params| self.source(&launch, params, request.device));
+        Recorder::record(&self.client, request)?.into_iter().map(write).collect()
+    }
+}
+
+/// `kernel` gets the launch's parameters, and gives the kernel with its bytes of shared memory.
+pub(super) fn launch_of<C: Compiler, K>(
+    launch: &Recorded<C>,
+    kernel: impl FnOnce(Vec<Param>) -> Result<(K, u64), DeviceError>,
+) -> Result<Generated<K>, DeviceError> {
+    let CubeCount::Static(x, y, z) = launch.grid else {
+        return Err(DeviceError::new(ErrorKind::Missing, "the driver takes no grid that lies in a buffer"));
+    };
+    let (buffers, info) = (&launch.arguments.buffers, &launch.arguments.info);
+    let (fixed, shapes) = info.data.split_at(info.dynamic_metadata_offset);
+    let blocks = [fixed, shapes].map(bytemuck::cast_slice::<_, u8>).into_iter().filter(|block| !block.is_empty());
+    let (params, arguments) = (buffers.iter().map(|buffer| (Param::Buffer, argument_for(buffer))))
+        .chain(blocks.map(|block| (Param::Bytes(block.len() as u64), Argument::Bytes(block.to_vec()))))
+        .unzip();
+    let ((kernel, shared), block) = (kernel(params)?, launch.kernel.id().cube_dim);
+    let geometry = Geometry { grid: Some([x, y, z]), block: Some([block.x, block.y, block.z]) };
+    Ok(Generated { kernel, arguments, geometry, shared })
 }
 
 impl<D: Dialect> CppGenerator<D> {
@@ -103,33 +136,29 @@ impl<D: Dialect> CppGenerator<D> {
         Rc::new(CppGenerator::<D> { client, language, compiler_options, built: RefCell::default() })
     }
 
-    fn prepare(&self, launch: &Recorded<CppCompiler<D>>, device: &DeviceInfo) -> Result<Generated, DeviceError> {
-        let CubeCount::Static(x, y, z) = launch.grid else {
-            return Err(DeviceError::new(ErrorKind::Missing, "the driver takes no grid that lies in a buffer"));
-        };
-        let (buffers, info) = (&launch.arguments.buffers, &launch.arguments.info);
-        let (fixed, shapes) = info.data.split_at(info.dynamic_metadata_offset);
-        let blocks = [fixed, shapes].map(bytemuck::cast_slice::<_, u8>).into_iter().filter(|block| !block.is_empty());
-        let (params, arguments) = (buffers.iter().map(|buffer| (Param::Buffer, argument_for(buffer))))
-            .chain(blocks.map(|block| (Param::Bytes(block.len() as u64), Argument::Bytes(block.to_vec()))))
-            .unzip();
-        let id = launch.kernel.id();
-        let (block, key) = ([id.cube_dim.x, id.cube_dim.y, id.cube_dim.z], (id, params));
-        let known = self.built.borrow().get(&key).cloned();
-        let (kernel, shared) = known.map_or_else(|| self.build(launch, &key.1, size_of_val(shapes), device), Ok)?;
-        self.built.borrow_mut().insert(key, (kernel.clone(), shared));
-        Ok(Generated { kernel, arguments, geometry: Geometry { grid: Some([x, y, z]), block: Some(block) }, shared })
-    }
-
     /// Compiling also checks that the kernel takes these arguments, which holds CubeCL to the layout assumed here.
     fn build(
         &self,
         launch: &Recorded<CppCompiler<D>>,
-        params: &[Param],
-        shape_bytes: usize,
+        params: Vec<Param>,
         device: &DeviceInfo,
     ) -> Result<Built, DeviceError> {
-        let Recorded { kernel, mode, .. } = launch;
+        let (source, shared) = self.source(launch, params, device)?;
+        let compiled = compile(&source).map_err(|error| match error {
+            CompileError::Missing(why) | CompileError::Unsupported(why) => DeviceError::new(ErrorKind::Missing, why),
+            CompileError::Broken(why) => DeviceError::new(ErrorKind::Crash, why),
+            refused => DeviceError::new(ErrorKind::Compile, format!("CubeCL's C++ does not compile: {refused}")),
+        })?;
+        Ok((Arc::new(compiled), shared))
+    }
+
+    fn source(
+        &self,
+        launch: &Recorded<CppCompiler<D>>,
+        params: Vec<Param>,
+        device: &DeviceInfo,
+    ) -> Result<(Source, u64), DeviceError> {
+        let Recorded { kernel, mode, arguments, .. } = launch;
         let refusal = |error: LaunchError| translate(&ServerError::Launch(error));
         // The block's size is written into the source, so the compiler would refuse it before the driver could.
         let (limits, id) = (self.client.properties(), kernel.id());
@@ -143,26 +172,21 @@ impl<D: Dialect> CppGenerator<D> {
             .map_err(|error| refusal(error.into()))?;
         // Passed by value, these need no memory and no upload of their own, on any chip.
         let address = if kernel.address_type().size() == 8 { "unsigned long long" } else { "unsigned" };
-        let by_value = match shape_bytes {
+        let by_value = match size_of_val(&arguments.info.data[arguments.info.dynamic_metadata_offset..]) {
             0 => "const info_st info".to_owned(),
-            _ => format!("const info_st info, const gpuspec_shapes<{address}, {shape_bytes}> dynamic_meta"),
+            bytes => format!("const info_st info, const gpuspec_shapes<{address}, {bytes}> dynamic_meta"),
         };
         let text = SHAPES.to_owned() + &INFO_PARAMETERS.replace(&written.source, by_value);
         let source = Source {
             options: self.compiler_options.iter().map(|option| option.to_string()).collect(),
-            ..Source::new(self.language, &text, &written.entrypoint_name, params.to_vec(), &device.arch)
+            ..Source::new(self.language, &text, &written.entrypoint_name, params, &device.arch)
         };
-        let compiled = compile(&source).map_err(|error| match error {
-            CompileError::Missing(why) | CompileError::Unsupported(why) => DeviceError::new(ErrorKind::Missing, why),
-            CompileError::Broken(why) => DeviceError::new(ErrorKind::Crash, why),
-            refused => DeviceError::new(ErrorKind::Compile, format!("CubeCL's C++ does not compile: {refused}")),
-        })?;
-        Ok((Arc::new(compiled), written.repr.map_or(0, |kernel| kernel.shared_memory_size() as u64)))
+        Ok((source, written.repr.map_or(0, |kernel| kernel.shared_memory_size() as u64)))
     }
 }
 
 /// The device in CubeCL's terms.
-fn properties(device: &DeviceInfo) -> DeviceProperties {
+pub(super) fn properties(device: &DeviceInfo) -> DeviceProperties {
     let wave_size = device.wave_size.unwrap_or(32);
     let hardware = HardwareProperties {
         load_width: 128,

@@ -12,8 +12,11 @@ mod generator;
 mod recorder;
 mod request;
 mod types;
+mod writer;
 
 pub(crate) use cubecl_support::{configure, translate, without_backtrace};
 pub(crate) use formula::{COUNT_SLOTS, FAULT_SLOTS};
-pub(crate) use generator::{Generated, Generator, generator, handle_for};
+pub use generator::Generated;
+pub(crate) use generator::{Generator, generator, handle_for};
 pub(crate) use request::{Request, Work, WorkingMemory, false_count, report_undefined};
+pub use writer::{KernelWriter, Written};

@@ -25,7 +25,7 @@ use cubecl_runtime::logging::ServerLogger;
 use cubecl_runtime::memory_management::ManagedMemoryHandle;
 use cubecl_runtime::storage::{BytesResource, BytesStorage, ManagedResource};
 
-use super::{configure, translate};
+use super::{Request, configure, translate};
 use crate::{DeviceError, ErrorKind};
 
 /// One call of a `launch` function.
@@ -55,8 +55,15 @@ impl<C: Compiler> Recorder<C> {
         ComputeClient::init(&Number(STARTED.fetch_add(1, Ordering::Relaxed)), Server(Arc::new(utilities)))
     }
 
-    /// What has been launched since the last call, in order.
-    pub fn take(client: &ComputeClient<Self>) -> Result<Vec<Recorded<C>>, DeviceError> {
+    /// The launches that do the request's work, in order.
+    pub fn record(client: &ComputeClient<Self>, request: &Request<'_>) -> Result<Vec<Recorded<C>>, DeviceError> {
+        let launched = request.launch_on(client);
+        // Taken after a failure too, or the next request would get these launches.
+        let recorded = Recorder::take(client)?;
+        launched.map(|()| recorded)
+    }
+
+    fn take(client: &ComputeClient<Self>) -> Result<Vec<Recorded<C>>, DeviceError> {
         client.flush().map_err(|error| translate(&error))?;
         let Launches(launches, wanted_memory) = client.info();
         let launches = std::mem::take(&mut *launches.lock().unwrap_or_else(PoisonError::into_inner));

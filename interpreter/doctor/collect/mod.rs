@@ -17,4 +17,4 @@ pub(super) use nodes::nodes;
 pub(super) use root::Root;
 pub(super) use software::software;
 pub(super) use system::system;
-pub(super) use variables::{Environment, environment, gpu_variables};
+pub(crate) use variables::{Environment, environment, gpu_variables};

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gpuspec_backends::Elem;
+
 use super::compare::{Bounds, Comparator, Wanted};
 use super::{Readings, explain};
 use crate::execute::ledger::{Packed, Stored};
@@ -11,7 +13,7 @@ use crate::expr::{
     in_lane,
 };
 use crate::outcome::ErrorMap;
-use crate::plan::model::{Data, Expectation, Rule, Tolerance};
+use crate::plan::model::{Data, Expectation, Part, Rule, Tolerance};
 
 /// How many of the first wrong elements are kept to be shown.
 const SHOWN: usize = 8;
@@ -198,21 +200,8 @@ impl<'a> BatchJudge<'a> {
         at: &Positions,
         got: &[u64],
     ) -> Result<Vec<(usize, Option<Wanted>)>, EvalError> {
-        let (elem, is_loose) = (self.layout.elem, tolerance.bounds().next().is_some());
-        let rounded =
-            |exact: Column| Ok::<_, EvalError>((expr::spread(expr::store(elem, &exact)?, got.len()), Some(exact)));
-        let part = &self.expectation.part;
-        let (bits, exact) = match data {
-            Data::Formula(tree) if is_loose && elem.is_float() => rounded(evaluator.values(tree, at)?)?,
-            Data::Formula(tree) => {
-                let has_fractions = is_loose && tree.class == NumberClass::Float;
-                (evaluator.bits(tree, elem, at)?, has_fractions.then(|| evaluator.values(tree, at)).transpose()?)
-            }
-            Data::Listed { elem: listed, bytes } => {
-                let stored = Packed { elem: *listed, part: part.clone(), bytes: bytes.clone() };
-                if *listed == elem { (stored.bits(at)?, None) } else { rounded(stored.values(at)?)? }
-            }
-        };
+        let (elem, part) = (self.layout.elem, &self.expectation.part);
+        let (bits, exact) = expected(evaluator, (elem, part), data, tolerance, at)?;
         let roundings_are_right =
             tolerance.listed.is_empty() && exact.as_ref().is_none_or(|exact| self.comparator.holds_all(exact));
         if roundings_are_right && bits == got {
@@ -266,6 +255,29 @@ impl<'a> BatchJudge<'a> {
         }
         if tally.first.len() < SHOWN {
             tally.first.push(sample);
+        }
+    }
+}
+
+/// The bits that the elements should have, and the values before rounding where those can differ and matter.
+pub(super) fn expected(
+    evaluator: &Evaluator<'_>,
+    (elem, part): (Elem, &Part),
+    data: &Data,
+    tolerance: &Tolerance,
+    at: &Positions,
+) -> Result<(Vec<u64>, Option<Column>), EvalError> {
+    let is_loose = tolerance.bounds().next().is_some();
+    let rounded = |exact: Column| Ok((expr::spread(expr::store(elem, &exact)?, at.lanes()), Some(exact)));
+    match data {
+        Data::Formula(tree) if is_loose && elem.is_float() => rounded(evaluator.values(tree, at)?),
+        Data::Formula(tree) => {
+            let has_fractions = is_loose && tree.class == NumberClass::Float;
+            Ok((evaluator.bits(tree, elem, at)?, has_fractions.then(|| evaluator.values(tree, at)).transpose()?))
+        }
+        Data::Listed { elem: listed, bytes } => {
+            let stored = Packed { elem: *listed, part: part.clone(), bytes: bytes.clone() };
+            if *listed == elem { Ok((stored.bits(at)?, None)) } else { rounded(stored.values(at)?) }
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::execute::memory::{STAGING_BYTES, pipeline};
 use crate::execute::poison::{PoisonScanner, Scanned};
 use crate::execute::protocol::StepResult;
 use crate::expr::{self, BufferId, Elements, Input, Positions, Tree, View};
-use crate::plan::model::{Expectation, Part};
+use crate::plan::model::{Expectation, Part, Plan, StepId};
 
 /// Chosen elements that lie closer than this are fetched together.
 const LONGEST_GAP: u64 = 1 << 14;
@@ -59,6 +59,12 @@ pub(super) fn sample(range: &Range<u64>, count: u64, key: u64) -> RoaringTreemap
     let between =
         (0..stretches).map(|stretch| bound(stretch) + expr::mix(key, stretch) % (bound(stretch + 1) - bound(stretch)));
     between.chain([range.start, range.end - 1]).collect()
+}
+
+/// The positions that this step judges under `sample=`.
+pub(super) fn sampled(part: &Part, count: u64, plan: &Plan, step: StepId) -> RoaringTreemap {
+    let numbers = sample(&(0..part.elements()), count, expr::mix(plan.key, step as u64));
+    numbers.iter().map(|number| part.position(number)).collect()
 }
 
 /// A buffer that is read only at the position under test, and so can be fetched chunk by chunk.
@@ -114,10 +120,7 @@ impl Judge<'_, '_> {
         let matched = matched.and_then(|matches| matches.only_in(part.buffer, &self.plan.buffers));
         let chosen = match (matched, expectation.sample) {
             (Some(elements), _) => Chosen::Only(elements),
-            (None, Some(count)) => {
-                let numbers = sample(&(0..part.elements()), count, expr::mix(self.plan.key, self.step as u64));
-                Chosen::Only(numbers.iter().map(|number| part.position(number)).collect())
-            }
+            (None, Some(count)) => Chosen::Only(sampled(part, count, self.plan, self.step)),
             (None, None) if part.is_rectangle() => {
                 let mut elements = RoaringTreemap::new();
                 part.rows().for_each(|row| _ = elements.insert_range(row.range));

@@ -6,6 +6,7 @@ mod compare;
 mod expect;
 mod explain;
 mod inputs;
+mod judged;
 mod on_device;
 mod readings;
 mod survey;
@@ -13,6 +14,7 @@ mod survey;
 mod tests;
 
 pub(super) use inputs::{download_inputs, held_for, parts_read, read_scalars};
+pub(crate) use judged::Judged;
 pub(super) use readings::Readings;
 
 use super::ledger::Ledger;

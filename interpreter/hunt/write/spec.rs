@@ -43,7 +43,7 @@ impl<'a> Check<'a> {
             Dialect::Formula => return String::new(),
         };
         let has_floats = self.programs.iter().flat_map(|program| program.body.nodes()).any(|it| it.ty.elem.is_float());
-        let source = if data == Data::Written { self.source().replace('\n', "\n        ") } else { String::new() };
+        let source = if data == Data::Written { self.source().replace('\n', "\n        ") } else { "//".to_owned() };
         let (name, options) = (self.kernel, if has_floats { no_fusing } else { "" });
         format!("kernel {name} {{\n    {language} #\"\"\"\n        {source}\n        \"\"\"#{options}\n}}\n\n")
     }

@@ -43,3 +43,8 @@ fn escape(text: &str, keep: &[char]) -> String {
     }
     safe
 }
+
+/// The words as a shell would read them.
+pub(crate) fn command(words: &[String]) -> String {
+    shlex::Quoter::new().allow_nul(true).join(words.iter().map(String::as_str)).unwrap_or_default()
+}

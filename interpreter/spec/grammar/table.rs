@@ -133,6 +133,8 @@ pub(super) const RULES: &[Rule] = &[
         required: &[("a name", Name), ("at least one value", Expression)], more: (Expression, MANY), ..PLAIN },
     Rule { keywords: &[Keyword::Cases], places: &[Check], form: "cases { ROW name=value …; … }",
         block: Block::Required(Cases), ..PLAIN },
+    Rule { keywords: &[Keyword::Seed], places: &[Check], form: "seed N",
+        required: &[("a number", Expression)], ..PLAIN },
 
     Rule { keywords: &[Keyword::Buffer], form: "buffer NAME TYPE DIMENSION … fill=\"FORMULA\"",
         required: &[("a name", Name), ("a type", Expression)], more: (Expression, MANY),

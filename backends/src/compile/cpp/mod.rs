@@ -10,7 +10,9 @@ mod options;
 mod program;
 mod rtc;
 mod signature;
+mod standalone;
 
 pub(super) use build::{Build, Compiler};
 pub(super) use offline::Offline;
 pub(crate) use rtc::Rtc;
+pub use standalone::Standalone;

@@ -65,7 +65,7 @@ pub(super) fn program(source: &Source, is_vendors: impl Fn(&str) -> bool) -> Res
 
 /// The length in bytes of the opening lines that only include the vendor's headers. The macros of `define` go after
 /// these lines, because those headers also use names such as `T` and `N`.
-fn leading_includes(text: &str, is_vendors: impl Fn(&str) -> bool) -> usize {
+pub(super) fn leading_includes(text: &str, is_vendors: impl Fn(&str) -> bool) -> usize {
     static LINE: LazyLock<Regex> = LazyLock::new(|| {
         let (block, line) = (r"/\*(?:[^*]|\*+[^*/])*\*+/", r"//(?:.*[^\\\s])?");
         Regex::new(&format!(r"\A[ \t]*(?:#include *<(?<header>[^>\n]+)>|{block})?[ \t]*(?:{line})?[ \t\r]*\n"))

@@ -11,3 +11,4 @@ pub(super) use self::spirv::prepare as prepare_spirv;
 pub(crate) use spirv_module::Spirv;
 pub(crate) use wgsl::check_capabilities;
 pub(super) use wgsl::compile as compile_wgsl;
+pub(super) use wgsl::to_spirv;

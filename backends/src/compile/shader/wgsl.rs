@@ -38,6 +38,21 @@ pub(crate) fn check_capabilities(text: &str, capabilities: Capabilities) -> Resu
     })
 }
 
+/// What naga makes of a shader with its default options. wgpu adds bounds checks that depend on the adapter.
+pub(in crate::compile) fn to_spirv(text: &str, entry: &str, overrides: &[(String, u64)]) -> Option<Vec<u8>> {
+    let translate = || {
+        let module = naga::front::wgsl::parse_str(text).ok()?;
+        let info = validate(&module, Capabilities::all()).ok()?;
+        let values = overrides.iter().map(|(key, bits)| (key.clone(), f64::from_bits(*bits))).collect();
+        let chosen = &module.entry_points[find_entry(&module, entry).ok()?];
+        let chosen = Some((chosen.stage, chosen.name.as_str()));
+        let (module, info) = naga::back::pipeline_constants::process_overrides(&module, &info, chosen, &values).ok()?;
+        let words = naga::back::spv::write_vec(&module, &info, &Default::default(), None).ok()?;
+        Some(bytemuck::cast_slice(&words).to_vec())
+    };
+    on_a_large_stack(text, || Ok(translate())).ok()?
+}
+
 /// Runs `work` on a thread whose stack grows with the number of operators in `text`, because naga recurses once for
 /// each operator of a chain such as `a + b + …`.
 fn on_a_large_stack<T: Send>(
