@@ -13,6 +13,8 @@ use kdl::{KdlIdentifier, KdlValue};
 use crate::plan::{self, Prepared, Settings};
 use crate::spec::{self, Entry, Literal, Location, Node, Trial};
 
+const ELSEWHERE: &str = "elsewhere";
+
 enum Contents {
     /// The trial's own file, or one that it includes, with no other check.
     Spec(Vec<Node>),
@@ -26,21 +28,19 @@ pub(super) struct SpecCopy<'a> {
     settings: &'a Settings,
     /// By their absolute paths.
     files: BTreeMap<PathBuf, Contents>,
-    /// The deepest folder that holds them all.
+    /// The deepest folder that holds all those that relative paths lead to. The others go under [`ELSEWHERE`].
     root: PathBuf,
 }
 
 impl<'a> SpecCopy<'a> {
     pub fn of(trial: &'a Trial, prepared: &Prepared, device: &DeviceInfo, settings: &'a Settings) -> SpecCopy<'a> {
-        let mut copy = SpecCopy { trial, settings, files: BTreeMap::new(), root: PathBuf::new() };
+        let mut copy =
+            SpecCopy { trial, settings, files: BTreeMap::new(), root: place(&trial.file.location).with_file_name("") };
         let filled_in = Vec::from_iter(plan::filled_in_paths(trial, device, settings));
         copy.add_spec(&trial.file.location, only(&trial.file.nodes, Some(&trial.check)), &filled_in);
         for standalone in prepared.kernels.iter().map(|kernel| Standalone::of(&kernel.source)) {
             standalone.own_headers().into_iter().for_each(|header| copy.add(&Location::Disk(header), None));
         }
-        let own = place(&trial.file.location);
-        let holds_all = |folder: &&Path| copy.files.keys().all(|path| path.starts_with(folder));
-        copy.root = own.ancestors().skip(1).find(holds_all).unwrap_or(Path::new("/")).to_owned();
         copy
     }
 
@@ -65,16 +65,24 @@ impl<'a> SpecCopy<'a> {
     }
 
     fn add(&mut self, location: &Location, nodes: Option<Vec<Node>>) {
-        if let Location::Disk(path) = location {
-            let passed = path.ancestors().filter(|path| path.ends_with("..")).filter_map(Path::parent);
-            passed.for_each(|folder| _ = self.files.entry(tidy(folder)).or_insert(Contents::Folder));
-        }
-        self.files.entry(place(location)).or_insert(nodes.map_or(Contents::Other(location.clone()), Contents::Spec));
+        let (path, own) = (absolute(location), absolute(&self.trial.file.location));
+        let passed = path.ancestors().filter(|path| path.ends_with("..")).filter_map(Path::parent);
+        passed.for_each(|folder| _ = self.files.entry(tidy(folder)).or_insert(Contents::Folder));
+        // A relative path has been joined to the spec's folder, so it starts with that until it is tidied.
+        let is_relative = matches!(location, Location::Embedded(_)) || path.starts_with(own.with_file_name(""));
+        while is_relative && !tidy(&path).starts_with(&self.root) && self.root.pop() {}
+        self.files.entry(tidy(&path)).or_insert(nodes.map_or(Contents::Other(location.clone()), Contents::Spec));
     }
 
-    /// Where a file or a folder lies in the copy. One that it lacks stays where it is.
-    pub fn path_to(&self, path: &Path, from: &Path) -> PathBuf {
-        tidy(path).strip_prefix(&self.root).map_or(path.to_owned(), |below| from.join(below))
+    /// Where a file or a folder lies in the copy, which is at `copy`. One that it lacks stays where it is.
+    pub fn path_to(&self, path: &Path, copy: &Path) -> PathBuf {
+        let tidy = tidy(path);
+        let is_copied = self.files.keys().any(|file| file.starts_with(&tidy)) || path.to_string_lossy().contains('{');
+        match tidy.strip_prefix(&self.root) {
+            Ok(below) => copy.join(below),
+            Err(_) if is_copied => copy.join(ELSEWHERE).join(tidy.strip_prefix("/").unwrap_or(&tidy)),
+            Err(_) => path.to_owned(),
+        }
     }
 
     /// Gives the trial's own file.
@@ -131,12 +139,11 @@ impl<'a> SpecCopy<'a> {
         format!("{line} {{\n{block}{indent}}}\n")
     }
 
-    /// An absolute path to a file that is in the copy, as a path from `file`.
+    /// An absolute path, as it must be written in the copy of `file`.
     fn relative(&self, entry: &Entry, file: &Path) -> Option<String> {
         let path = Some(Path::new(entry.text())).filter(|path| path.is_absolute())?;
-        let up = "../".repeat(file.strip_prefix(&self.root).ok()?.components().count() - 1);
-        let is_copied = self.files.contains_key(&tidy(path)) || entry.text().contains('{');
-        is_copied.then(|| KdlValue::from(self.path_to(path, Path::new(&up)).to_string_lossy().as_ref()).to_string())
+        let up = "../".repeat(self.path_to(file, Path::new("")).components().count() - 1);
+        Some(KdlValue::from(self.path_to(path, Path::new(&up)).to_string_lossy().as_ref()).to_string())
     }
 }
 
@@ -184,21 +191,24 @@ fn quoted(entry: &Entry) -> String {
     if let Literal::Text(text) = &entry.value { KdlValue::from(text.as_str()).to_string() } else { written(entry) }
 }
 
-fn place(location: &Location) -> PathBuf {
+fn absolute(location: &Location) -> PathBuf {
     match location {
-        Location::Disk(path) => tidy(path),
+        Location::Disk(path) => std::path::absolute(path).unwrap_or_else(|_| path.clone()),
         Location::Embedded(path) => Path::new("/specs").join(path),
     }
 }
 
-/// Absolute, and with no `..`. Links are not followed, so that each file lands where its paths lead in the copy.
+fn place(location: &Location) -> PathBuf {
+    tidy(&absolute(location))
+}
+
+/// An absolute path with no `..`. Links are not followed, so that each file lands where its paths lead in the copy.
 fn tidy(path: &Path) -> PathBuf {
-    let absolute = std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
-    absolute.components().fold(PathBuf::new(), |mut tidy, component| {
+    path.components().fold(PathBuf::new(), |mut tidy, component| {
         if component == Component::ParentDir {
-            _ = tidy.pop()
+            tidy.pop();
         } else {
-            tidy.push(component)
+            tidy.push(component);
         }
         tidy
     })

@@ -10,10 +10,12 @@ mod cuda;
 mod docs;
 mod doctor;
 mod driver_faults;
+mod emit;
 mod examples;
 mod formulas;
 mod harness;
 mod hip;
+mod hunt;
 mod language;
 mod luck;
 mod offline;
@@ -22,6 +24,7 @@ mod released;
 mod reports;
 mod runtime_steps;
 mod runtimes;
+mod save;
 mod source_kernels;
 mod streams;
 mod support;
@@ -41,6 +44,9 @@ fn main() -> std::process::ExitCode {
         docs::tests(),
         examples::tests(),
         hip::tests(),
+        hunt::tests(),
+        save::tests(),
+        emit::tests(),
         luck::tests(),
         cuda::tests(),
         runtimes::tests(),
