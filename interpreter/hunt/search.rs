@@ -248,7 +248,8 @@ impl Hunt {
         let write = || -> io::Result<PathBuf> {
             for group in &replaced {
                 if let Standing::New(Kept { file, .. }) = &group.standing {
-                    fs::remove_file(file).and(fs::remove_file(file.with_extension("cpp")))?;
+                    // The user may have taken them away already.
+                    [file.clone(), file.with_extension("cpp")].into_iter().for_each(|file| _ = fs::remove_file(file));
                 }
             }
             let stem = kind.to_string().replace(' ', "_").replace(':', "-");

@@ -106,6 +106,10 @@ impl Tester {
             Outcome::Passed(_) => return Ok(Ok(vec![None; programs.len()])),
             Outcome::Skipped(why) => return Err(Stop::Untested(why)),
             Outcome::Failed(failure) if failure.kind == Kind::Spec => return Err(Stop::Internal(failure.message)),
+            // That says nothing of the programs.
+            Outcome::Failed(failure) if failure.kind == Kind::Allocation => {
+                return Err(Stop::Untested(failure.message));
+            }
             Outcome::Failed(failure) => *failure,
         };
         let got = failure.held.first().map(|held| expr::unpack(programs[0].elem().size(), &held.bytes));
