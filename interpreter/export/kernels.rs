@@ -121,12 +121,18 @@ impl Kernel {
                 let standalone = Standalone::of(source);
                 let options = escape_controls(&command(&options(&standalone, to_folder)));
                 let Standalone { head, body, .. } = standalone;
-                fs::write(file("cu"), format!("{step}// Options: {options}\n{head}{body}\n"))?
+                // A template is compiled only where something names its instance.
+                let instance = if source.entry.contains('<') { entry_pointer(source) + "\n" } else { String::new() };
+                fs::write(file("cu"), format!("{step}// Options: {options}\n{head}{body}\n{instance}"))?
             }
         }
         let Some((extension, bytes)) = binary_file(source, compiled) else { return Ok(Ok(())) };
         fs::write(file(extension), bytes).map(|()| disassemble(&file(extension)))
     }
+}
+
+pub(super) fn entry_pointer(source: &Source) -> String {
+    format!("const void* gpuspec_entry = (const void*)&{};", source.entry)
 }
 
 pub(super) fn compiled(compilation: &Option<Compilation>) -> Option<&Compiled> {
@@ -142,10 +148,15 @@ pub(super) fn options(standalone: &Standalone, to_folder: &dyn Fn(&Path) -> Stri
     standalone.options.iter().cloned().chain(folders.map(|it| format!("-I{}", to_folder(it)))).chain(forced).collect()
 }
 
-/// A step's line and its text, as they can stand in a comment of one line.
+/// A step's place and its text, as they can stand in a comment of one line.
 pub(super) fn describe(place: &Span) -> String {
     let line = 1 + place.file.text[..place.range.start].matches('\n').count();
     // A backslash at its end would carry the comment on.
     let words = place.text().split_whitespace().map(|word| word.trim_end_matches('\\')).filter(|word| !word.is_empty());
-    format!("line {line}: {}", escape_controls(&Vec::from_iter(words).join(" ")))
+    let file = place.file.location.to_string();
+    escape_controls(&format!(
+        "{}:{line}: {}",
+        file.rsplit('/').next().unwrap_or_default(),
+        Vec::from_iter(words).join(" ")
+    ))
 }

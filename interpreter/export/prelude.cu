@@ -1,17 +1,19 @@
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <vector>
 
 #include <cuda_runtime.h>
 
-namespace host {
+namespace gpuspec {
 
 using Bytes = std::vector<unsigned char>;
 
-#define MUST_WORK(call) host::must_work(call, #call)
+#define MUST_WORK(call) gpuspec::must_work(call, #call)
 inline void must_work(cudaError_t error, const char* call) {
     if (error == cudaSuccess) return;
     std::printf("%s: %s\n", call, cudaGetErrorName(error));
@@ -23,6 +25,13 @@ inline void start(int device) {
     cudaError_t error = cudaSetDevice(device);
     if (error == cudaSuccess) error = cudaFree(nullptr);
     if (error != cudaSuccess) std::printf("no usable GPU: %s\n", cudaGetErrorName(error)), std::exit(2);
+}
+
+inline void fail_after(double seconds) {
+    std::thread([=] {
+        std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
+        std::printf("the device's work was not done within %g s\n", seconds), std::fflush(stdout), std::_Exit(1);
+    }).detach();
 }
 
 template <class T> Bytes bytes(const std::vector<T>& values) {
@@ -94,4 +103,4 @@ template <class T, class Decode> int compare(const char* name, const char* buffe
     return wrong > expected.outliers;
 }
 
-}  // namespace host
+}  // namespace gpuspec

@@ -1,23 +1,24 @@
 //! `main.cu`: a failed check's steps as a program for the vendor's compiler alone.
 
 mod comparison;
+mod launches;
 mod sources;
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
-use gpuspec_backends::source::{self, Compiled, Grouping, Language, Parameter, Place};
-use gpuspec_backends::{Elem, Geometry, MemoryKind, Written};
+use gpuspec_backends::source::{Compiled, Grouping, Language};
+use gpuspec_backends::{Elem, MemoryKind};
 
 use super::array_files::ArrayFiles;
 use super::kernels::{PlanKernels, describe};
 use super::names::plain;
 use crate::execute::Arrays;
-use crate::expr::{self, Layout};
+use crate::expr::{self, BufferId, Layout};
 use crate::outcome::Kind;
 use crate::plan::effects::Queue;
-use crate::plan::model::{Action, Argument, Awaited, Part, Step, StreamId};
+use crate::plan::model::{Action, Awaited, Part, Step, StreamId};
 use crate::report::text::{command, escape_controls};
 use crate::run::Failed;
 
@@ -42,6 +43,7 @@ struct Body {
     kernels: BTreeSet<usize>,
     streams: usize,
     events: BTreeSet<usize>,
+    pinned: BTreeSet<BufferId>,
 }
 
 impl Body {
@@ -71,6 +73,9 @@ impl Program<'_> {
             return Err(format!("{place} fails as `{}`, which such a program does not show", kind.name()));
         }
         let mut body = Body::default();
+        if kind == Kind::Timeout {
+            body.line(format!("gpuspec::fail_after({:?});", prepared.timeout.as_secs_f64()));
+        }
         for (count, step) in
             prepared.plan.all_steps().take_while(|step| last.is_none_or(|it| step.id <= it)).enumerate()
         {
@@ -89,7 +94,7 @@ impl Program<'_> {
         let for_vendor = |text: &str| if is_hip { to_hip(text) } else { text.to_owned() };
         let text = format!(
             "// {}: {}.\n// This exits with 1 while the fault is there, and with 0 once it is mended:\n//   {}\n\n{}\n{sources}\n\
-             int main() {{\n    host::start({});\n{}}}\n",
+             int main() {{\n    gpuspec::start({});\n{}}}\n",
             escape_controls(&trial.name),
             escape_controls(&result.message),
             escape_controls(&build),
@@ -150,6 +155,7 @@ impl Program<'_> {
                         return Err("takes a kind of memory that such a program lacks".to_owned());
                     }
                 };
+                body.pinned.extend((placement.kind == MemoryKind::Pinned).then_some(whole.buffer));
                 allocate(body, &self.buffer(whole.buffer), allocator, size(whole));
                 if contents.is_some() {
                     self.upload(step, whole, "0", body)?
@@ -196,12 +202,12 @@ impl Program<'_> {
             Action::Sync(Awaited::Everything) => wait(body),
             Action::Sync(Awaited::Stream(stream)) => body.call(format!("cudaStreamSynchronize(stream{stream})")),
             Action::Sync(Awaited::Event(event)) => body.call(format!("cudaEventSynchronize(event{})", event.0)),
-            // The program's end frees everything, and a block's steps come after it.
-            Action::Free { .. }
-            | Action::Host { .. }
-            | Action::Expect(_)
-            | Action::Assert(_)
-            | Action::Bench { .. } => {}
+            Action::Free { buffer, .. } => {
+                let free = if body.pinned.contains(buffer) { "cudaFreeHost" } else { "cudaFree" };
+                body.call(format!("{free}({})", self.buffer(*buffer)))
+            }
+            // A block's steps come after it.
+            Action::Host { .. } | Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => {}
             Action::Cube { .. } => return Err("launches a `#[cube]` kernel".to_owned()),
             Action::Call(_) => return Err("calls a function whose signature gpuspec does not know".to_owned()),
             Action::Graph { .. } | Action::Replay { .. } => return Err("uses a graph".to_owned()),
@@ -213,7 +219,9 @@ impl Program<'_> {
     }
 
     fn poison(&self, part: &Part, body: &mut Body) -> Prevented {
-        body.call(format!("cudaMemsetAsync({}, 0xa5, {}, 0)", self.address(part)?, part.size(self.layouts())));
+        // As a float that is NaN, which no tolerance accepts.
+        let byte = if self.layouts()[part.buffer].elem.is_float() { "0xff" } else { "0xa5" };
+        body.call(format!("cudaMemsetAsync({}, {byte}, {}, 0)", self.address(part)?, part.size(self.layouts())));
         Ok(())
     }
 
@@ -221,93 +229,9 @@ impl Program<'_> {
         let given = self.arrays.given.iter().find(|given| given.step == step.id).ok_or("is a step of a graph")?;
         let bytes = given.bytes.as_ref().map_err(|why| format!("has data that was not saved, since {why}"))?;
         let data = data(self.layouts()[to.buffer].elem, bytes, Some(&self.files.inputs[&step.id]));
-        body.line(format!("host::upload({}, {data}, {stream});", self.address(to)?));
+        body.line(format!("gpuspec::upload({}, {data}, {stream});", self.address(to)?));
         Ok(())
     }
-
-    fn value(&self, argument: &Argument) -> Prevented<Value> {
-        Ok(match argument {
-            Argument::Buffer(part) => Value::Address(self.address(part)?),
-            Argument::Null => Value::Address("nullptr".to_owned()),
-            Argument::Scalar(scalar) => {
-                Value::Bytes(scalar.elem, scalar.bits.to_le_bytes()[..scalar.elem.size()].to_vec())
-            }
-            Argument::Read { .. } | Argument::Stream(_) | Argument::Event(_) => {
-                return Err("has an argument that is read from a buffer".to_owned());
-            }
-        })
-    }
-
-    fn generated(&self, step: &Step, stream: &str, body: &mut Body) -> Prevented {
-        let written = self.kernels.generated.get(&step.id).ok_or("calls the vendor's BLAS")?;
-        let Written { launches, working_memory } =
-            written.as_ref().map_err(|error| format!("has no kernel: {error}"))?;
-        let working = |index: usize| format!("working{}_{index}", step.id);
-        for (index, (bytes, byte)) in working_memory.iter().enumerate() {
-            allocate(body, &working(index), "cudaMalloc", *bytes);
-            body.call(format!("cudaMemsetAsync({}, {byte}, {bytes}, {stream})", working(index)));
-        }
-        for launch in launches {
-            let values = launch.arguments.iter().map(|argument| match argument {
-                source::Argument::Buffer { tensor, .. } => {
-                    let own = tensor.allocation.0.checked_sub(Written::FIRST_WORKING).map(working);
-                    Value::Address(format!(
-                        "{} + {}",
-                        own.unwrap_or_else(|| self.buffer(tensor.allocation.0)),
-                        tensor.offset
-                    ))
-                }
-                source::Argument::Bytes(bytes) => Value::Bytes(Elem::U32, bytes.clone()),
-                _ => unreachable!("CubeCL passes buffers and blocks of bytes"),
-            });
-            let kernel = self.kernels.index_of(&launch.kernel).expect("it was listed");
-            self.launch(kernel, values.collect(), (launch.geometry, launch.shared), stream, body)?;
-        }
-        Ok(())
-    }
-
-    fn launch(
-        &self,
-        kernel: usize,
-        values: Vec<Value>,
-        (geometry, shared): (Geometry, u64),
-        stream: &str,
-        body: &mut Body,
-    ) -> Prevented {
-        if matches!(self.kernels.all[kernel].source.form, source::Form::Prebuilt(_)) {
-            return Err("launches prebuilt code".to_owned());
-        }
-        let mut values = values.into_iter().map(|value| match value {
-            Value::Address(address) => format!("host::pointer({address})"),
-            Value::Bytes(elem, bytes) => data(elem, &bytes, None),
-        });
-        let argument = |Parameter { place, bytes, slots }: &Parameter| {
-            let mut fields = slots.iter().zip(values.by_ref());
-            match &slots[..] {
-                _ if *place != Place::Function => Err("sets a `symbol`".to_owned()),
-                [only] if only.bytes == *bytes => Ok(fields.next().map(|(_, value)| value).unwrap_or_default()),
-                _ => {
-                    let fields = Vec::from_iter(fields.map(|(slot, value)| format!("{{{}, {value}}}", slot.offset)));
-                    Ok(format!("host::fields({bytes}, {{{}}})", fields.join(", ")))
-                }
-            }
-        };
-        let parameters = &self.compiled[kernel].ok_or("has a kernel that does not compile")?.parameters;
-        let arguments = parameters.iter().map(argument).collect::<Prevented<Vec<_>>>()?.join(", ");
-        let [grid, block] = [geometry.grid, geometry.block].map(|axes| {
-            let [x, y, z] = axes.unwrap_or([1; 3]);
-            format!("dim3({x}, {y}, {z})")
-        });
-        body.kernels.insert(kernel);
-        body.line(format!("host::launch(kernel{kernel}::address, {grid}, {block}, {shared}, {stream},"));
-        body.line(format!("             {{{arguments}}});"));
-        Ok(())
-    }
-}
-
-enum Value {
-    Address(String),
-    Bytes(Elem, Vec<u8>),
 }
 
 fn allocate(body: &mut Body, name: &str, allocator: &str, bytes: u64) {
@@ -327,7 +251,7 @@ fn integer_type(elem: Elem) -> String {
 /// An expression for these bytes, which lists them unless they are many and in a file.
 fn data(elem: Elem, bytes: &[u8], file: Option<&str>) -> String {
     if let Some(file) = file.filter(|_| bytes.len() > MOST_LISTED * elem.size()) {
-        return format!("host::load(\"{file}\", {})", bytes.len());
+        return format!("gpuspec::load(\"{file}\", {})", bytes.len());
     }
     let literal = |bits: u64| match elem.integer_from_bits(bits) {
         _ if elem.is_float() || elem == Elem::U64 => format!("{bits:#x}"),
@@ -336,7 +260,7 @@ fn data(elem: Elem, bytes: &[u8], file: Option<&str>) -> String {
     };
     let literals = Vec::from_iter(expr::unpack(elem.size(), bytes).into_iter().map(literal));
     let lines = Vec::from_iter(literals.chunks(16).map(|line| line.join(", ")));
-    format!("host::bytes<{}>({{{}}})", integer_type(elem), lines.join(",\n        "))
+    format!("gpuspec::bytes<{}>({{{}}})", integer_type(elem), lines.join(",\n        "))
 }
 
 /// HIP's calls are CUDA's with another prefix. The lines that quote the spec stay as they are.
@@ -345,7 +269,10 @@ fn to_hip(text: &str) -> String {
     let translate = |line: &str| match line.trim_start().starts_with("//") {
         true => line.to_owned(),
         false => calls
-            .replace_all(&line.replace("cudaMallocHost", "hipHostMalloc"), "hip$1")
+            .replace_all(
+                &line.replace("cudaMallocHost", "hipHostMalloc").replace("cudaFreeHost", "hipHostFree"),
+                "hip$1",
+            )
             .replace("<cuda_runtime.h>", "<hip/hip_runtime.h>"),
     };
     text.split_inclusive('\n').map(translate).collect()

@@ -14,8 +14,10 @@ use super::program::Program;
 use super::spec_copy::SpecCopy;
 use crate::doctor::{environment, gpu_variables};
 use crate::execute::Arrays;
+use crate::outcome::Kind;
 use crate::report::text::{self, command, counted, escape_controls};
 use crate::run::{Failed, Shared};
+use crate::spec::Location;
 
 pub(crate) struct Saver {
     folder: PathBuf,
@@ -63,10 +65,18 @@ fn save(folder: &Path, failed: &Failed<'_>) -> io::Result<()> {
     let copy = SpecCopy::of(trial, prepared, device, &shared.settings);
     let spec = copy.write(&folder.join("spec"))?;
     let spec = spec.strip_prefix(folder).unwrap_or(&spec).display().to_string();
-    let again = command(&[vec!["gpuspec".to_owned(), "run".to_owned(), spec], runner.arguments()].concat());
-    let mut contents = vec![("spec/".to_owned(), format!("the check, with all that it needs: {again}"))];
+    let mut again = [vec!["gpuspec".to_owned(), "run".to_owned(), spec], runner.arguments()].concat();
+    // They are written into the copy, which may lack the check that had the name.
+    while let Some(at) = again.iter().position(|word| word == "--set") {
+        again.drain(at..at + 2);
+    }
+    let mut contents =
+        vec![("spec/".to_owned(), format!("the check, with the files that it names: {}", command(&again)))];
+    let lacks =
+        |file: &Location| ("-".to_owned(), format!("spec/ lacks {file}: through a link, another file has its place"));
+    contents.extend(copy.displaced.iter().map(lacks));
 
-    let arrays = Arrays::of(&prepared.plan, *step, result.mismatch.as_ref().map(|_| &held[..]));
+    let arrays = Arrays::of(&prepared.plan, *step, result.kind.is_some_and(Kind::is_wrong_result).then_some(held));
     let files = ArrayFiles::write(folder, prepared, *step, &arrays)?;
 
     let uses_cubecl = prepared.plan.all_steps().any(|step| step.effects().uses_cubecl);
@@ -115,9 +125,11 @@ fn readme(Failed { result, runner, .. }: &Failed<'_>, contents: &[(String, Strin
     let versions = versions.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, it)| (name.to_owned(), it));
     let variables = Vec::from_iter(gpu_variables(&environment()));
     let mut text = text::failure(result, record, false) + "\n";
-    for (title, rows) in
-        [("Files", contents), ("Versions", &Vec::from_iter(versions)), ("GPU variables that were set", &variables)]
-    {
+    for (title, rows) in [
+        ("Files (lines are numbered as in the original specs)", contents),
+        ("Versions", &Vec::from_iter(versions)),
+        ("GPU variables that were set", &variables),
+    ] {
         _ = writeln!(text, "\n{title}{}", if rows.is_empty() { ": none" } else { "" });
         let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
         rows.iter()

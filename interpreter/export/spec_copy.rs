@@ -11,7 +11,7 @@ use gpuspec_backends::compile::Standalone;
 use kdl::{KdlIdentifier, KdlValue};
 
 use crate::plan::{self, Prepared, Settings};
-use crate::spec::{self, Entry, Literal, Location, Node, Trial};
+use crate::spec::{self, Entry, Literal, Location, Node, Trial, library};
 
 const ELSEWHERE: &str = "elsewhere";
 
@@ -30,12 +30,17 @@ pub(super) struct SpecCopy<'a> {
     files: BTreeMap<PathBuf, Contents>,
     /// The deepest folder that holds all those that relative paths lead to. The others go under [`ELSEWHERE`].
     root: PathBuf,
+    /// What each of them really is, with links followed.
+    identities: BTreeMap<PathBuf, Location>,
+    /// The files that would lie where another does, since a `..` follows a link on the way to one of them.
+    pub displaced: Vec<Location>,
 }
 
 impl<'a> SpecCopy<'a> {
     pub fn of(trial: &'a Trial, prepared: &Prepared, device: &DeviceInfo, settings: &'a Settings) -> SpecCopy<'a> {
-        let mut copy =
-            SpecCopy { trial, settings, files: BTreeMap::new(), root: place(&trial.file.location).with_file_name("") };
+        let ((files, identities, displaced), root) =
+            (Default::default(), place(&trial.file.location).with_file_name(""));
+        let mut copy = SpecCopy { trial, settings, files, root, identities, displaced };
         let filled_in = Vec::from_iter(plan::filled_in_paths(trial, device, settings));
         copy.add_spec(&trial.file.location, only(&trial.file.nodes, Some(&trial.check)), &filled_in);
         for standalone in prepared.kernels.iter().map(|kernel| Standalone::of(&kernel.source)) {
@@ -46,7 +51,7 @@ impl<'a> SpecCopy<'a> {
 
     fn add_spec(&mut self, location: &Location, nodes: Vec<Node>, filled_in: &[(Location, String)]) {
         if self.files.contains_key(&place(location)) {
-            return;
+            return self.add(location, None);
         }
         let mut named = Vec::new();
         paths(&nodes, &mut named);
@@ -71,6 +76,9 @@ impl<'a> SpecCopy<'a> {
         // A relative path has been joined to the spec's folder, so it starts with that until it is tidied.
         let is_relative = matches!(location, Location::Embedded(_)) || path.starts_with(own.with_file_name(""));
         while is_relative && !tidy(&path).starts_with(&self.root) && self.root.pop() {}
+        let identity = library::identity(location);
+        let is_displaced = *self.identities.entry(tidy(&path)).or_insert(identity.clone()) != identity;
+        self.displaced.extend(Some(identity).filter(|identity| is_displaced && !self.displaced.contains(identity)));
         self.files.entry(tidy(&path)).or_insert(nodes.map_or(Contents::Other(location.clone()), Contents::Spec));
     }
 
@@ -108,7 +116,13 @@ impl<'a> SpecCopy<'a> {
         let row = self.trial.rows().find(|(axis, _)| axis.start == node.span.range.start).map(|(_, row)| row);
         let set = |name: &str| self.settings.overrides.get(name);
         match (node.name.as_str(), row.filter(|_| node.span.file.location == self.trial.file.location)) {
-            ("each", Some(row)) => args = vec![args[0].clone(), quoted(&row.values[0].1)],
+            ("each", Some(row)) => {
+                // The trial keeps its name, and with that its random numbers, only if a chip comes from a list again.
+                let ((name, value), label) = (&row.values[0], &row.label);
+                let chip = label.get(name.len() + 1..).filter(|shown| *shown != value.text());
+                args =
+                    vec![args[0].clone(), chip.map_or_else(|| quoted(value), |chip| format!("\"targets('{chip}')\""))];
+            }
             ("cases", Some(row)) => {
                 fields.retain(|field| field.name == row.label);
                 for prop in fields.iter_mut().flat_map(|field| &mut field.props) {

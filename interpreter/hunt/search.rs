@@ -38,7 +38,7 @@ pub(crate) struct Hunt {
     groups: Mutex<Groups>,
     next_batch: AtomicU64,
     has_stopped: AtomicBool,
-    /// The programs that have been run.
+    /// The programs that have been run, or are known to break their kernel.
     pub tried: AtomicU64,
     /// The kernels that failed once, and not when they were run again.
     pub unrepeatable: AtomicU64,
@@ -118,6 +118,7 @@ impl Hunt {
         let count = programs.len();
         // These would only take the others down with them.
         programs.retain(|program| !self.lock().recognise(program, |failure| failure != Kind::Mismatch));
+        self.tried.fetch_add((count - programs.len()) as u64, Relaxed);
         if programs.is_empty() {
             return Ok(true);
         }

@@ -17,7 +17,7 @@ pub fn tests() -> Vec<Test> {
 
 const SPEC: &str = r##"
 kernel count {
-    cpp #"__global__ void count(T* out) { out[threadIdx.x] = STEP * threadIdx.x; }"#
+    cpp #"template <class E> __global__ void count(E* out) { out[threadIdx.x] = STEP * threadIdx.x; }"# entry="count<T>"
     wgsl #"""
         @group(0) @binding(0) var<storage, read_write> out: array<T>;
         override STEP: u32;
@@ -67,8 +67,12 @@ fn every_kind_of_kernel_is_written_for_each_target() {
     // Each source stands alone.
     for name in ["count.cu", "formula.cu"] {
         let mut nvcc = Command::new(Need::Nvcc.path().unwrap());
-        let ended = nvcc.args(["-cubin", name]).current_dir(project.path("out/sm_90/a-all-kinds")).output().unwrap();
-        assert!(ended.status.success(), "{ended:?}");
+        let ended = nvcc
+            .args(["-ptx", name, "-o", "/dev/stdout"])
+            .current_dir(project.path("out/sm_90/a-all-kinds"))
+            .output()
+            .unwrap();
+        assert!(ended.status.success() && has(&ended.stdout, ".entry"), "{ended:?}");
     }
 }
 

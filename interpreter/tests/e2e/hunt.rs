@@ -89,7 +89,7 @@ fn a_compiler_that_crashes_is_a_finding_and_the_hunt_goes_on() {
     let (project, faulty) = (Project::new(), rewriting(" ^ ", " _Pragma(\"clang __debug llvm_fatal_error\") ^ "));
     let run = hunt(&project, "hip", 40).with(&faulty).run();
     run.exits(1).prints("NEW   found/crash_bitwise-16.kdl").prints("the compiler crashed");
-    assert!(run.stdout.contains("\n39 programs in") || run.stdout.contains("\n40 programs in"), "{run}");
+    run.prints("\n40 programs in");
     assert_genuine(&project, &project.gpuspec(["run", "found", "--device", "hip"]).with(&faulty).run());
 }
 

@@ -9,6 +9,7 @@ use crate::support::{Fault, Need, Project, StandIn, Test, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         the_saved_spec_fails_in_the_same_way_wherever_it_is_put: [],
+        a_file_that_a_link_displaces_is_named: [],
         the_arrays_are_what_was_given_expected_and_held: [],
         a_failure_of_the_built_in_suites_is_saved_with_its_files: [StandIn],
         passes_and_expected_failures_are_not_saved_and_nothing_is_overwritten: [],
@@ -47,9 +48,10 @@ fn the_saved_spec_fails_in_the_same_way_wherever_it_is_put() {
     let spec = format!(
         r#"include "../lib/common.kdl"
         let gain 2
-        if cpu {{ xfail; timeout 0.000001; check other {{ assert #false; }} }}
+        if cpu {{ xfail; timeout 0.000001; check other {{ let own 1; assert #false; }} }}
         check "a/b: é" {{
             each n 10 "20 + 1"
+            each chip "targets('gfx1100')"
             cases {{ "first row" name="'x'" extra=0; include name="'none'" extra=0; }}
             if "name == 'x' && n > 10"
             buffer near f32 file="data/{{name}}.npy"
@@ -64,15 +66,44 @@ fn the_saved_spec_fails_in_the_same_way_wherever_it_is_put() {
         .file("suite/a.kdl", spec)
         .file("suite/data/x.npy", TABLE)
         .file("lib/common.kdl", "xfail\nsteps scale { compute y \"2 * y\"; }\ncheck stays { assert #false; }");
-    let options = ["--seed", "9", "--set", "gain=1 + 2", "--set", "extra=0.5", "--filter", "a/b", "--save", "saved"];
+    let options = [
+        "--seed",
+        "9",
+        "--set",
+        "gain=1 + 2",
+        "--set",
+        "extra=0.5",
+        "--set",
+        "own=2",
+        "--filter",
+        "a/b",
+        "--save",
+        "saved",
+    ];
     let first = project.gpuspec(["run", "suite", "--device", "cpu"]).args(options).run();
-    let failure = first.exits(1).prints("saved 1 failure in saved").result("a::a/b: é[n=20 + 1,first row]");
+    let failure =
+        first.exits(1).prints("saved 1 failure in saved").result("a::a/b: é[n=20 + 1,chip=gfx1100,first row]");
 
     let other = Project::new();
     fs::rename(project.path("saved"), other.path("saved")).unwrap();
     drop((project, elsewhere));
     let again = other.gpuspec(["run", "saved", "--device", "cpu"]).run();
     assert!(again.exits(1).results().len() == 1 && again.results()[0]["mismatch"] == failure["mismatch"], "{again}");
+    let readme = read(&folders(&other)[0], "README.txt");
+    assert!(readme.contains(": gpuspec run spec/suite/a.kdl --device cpu:0 --seed 9\n"), "{readme}");
+}
+
+fn a_file_that_a_link_displaces_is_named() {
+    let project = Project::new()
+        .file("specs/a.kdl", "include \"lib/l.kdl\"\ninclude \"n.kdl\"\ncheck c { assert \"m == n\"; }")
+        .file("specs/n.kdl", "let n 1")
+        .file("far/lib/l.kdl", "include \"../n.kdl\"")
+        .file("far/n.kdl", "let m 2");
+    std::os::unix::fs::symlink("../far/lib", project.path("specs/lib")).unwrap();
+    project.gpuspec(["run", "specs/a.kdl", "--device", "cpu", "--save", "saved"]).run().exits(1);
+    assert!(
+        read(&folders(&project)[0], "README.txt").contains("specs/n.kdl: through a link, another file has its place")
+    );
 }
 
 fn the_arrays_are_what_was_given_expected_and_held() {
@@ -176,7 +207,13 @@ fn the_program_fails_with_the_fault_and_passes_without_it() {
             do double t=f32 at=1000
             expect "y[500..]" "2 * x + 0.01" abs=0.02
         }
-        check sampled { buffer x u8 64 fill=i; buffer y u8 64; do double t=u8 at=63; expect y "2 * x" sample=5; }"#,
+        check sampled { buffer x u8 64 fill=i; buffer y u8 64; do double t=u8 at=63; expect y "2 * x" sample=5; }
+        check unwritten {
+            repeat 2 { buffer spare u8 1; free spare; }
+            buffer x f32 32 fill=0; buffer y f32 33
+            do double t=f32 at=-1
+            expect y 0 close=#true
+        }"#,
     );
     project.write("host/hip/hip_runtime.h", include_str!("../examples/host-runtime.h"));
     project
@@ -189,6 +226,7 @@ fn the_program_fails_with_the_fault_and_passes_without_it() {
         "y[3] is -2305843009213693945, and should be -2305843009213693946\n1 of 32 elements are wrong\n",
         "y[1000] is 9, and should be 8.01000023\n1 of 524 elements are wrong\n",
         "y[63] is 127, and should be 126\n1 of 5 elements are wrong\n",
+        "y[32] is -nan, and should be 0\n1 of 33 elements are wrong\n",
     ];
     assert_eq!(folders(&project).len(), printed.len());
     for (folder, printed) in folders(&project).iter().zip(printed) {
@@ -196,8 +234,12 @@ fn the_program_fails_with_the_fault_and_passes_without_it() {
             .replace("hipcc -x hip '--offload-arch=gfx942:sramecc+:xnack-'", "g++ -x c++ -I../../host");
         let (faulty, mended) = (shell(folder, &command), shell(folder, &command.replace("g++", "g++ -DMENDED")));
         assert!(faulty.status.code() == Some(1) && faulty.stdout == printed.as_bytes(), "{faulty:?}");
-        assert!(mended.status.success() && mended.stdout.starts_with(b"0 of "), "{mended:?}");
+        assert!(
+            printed.contains("nan") || mended.status.success() && mended.stdout.starts_with(b"0 of "),
+            "{mended:?}"
+        );
     }
+    assert_eq!(read(&folders(&project)[3], "main.cu").matches("hipFree(buffer").count(), 2);
 }
 
 fn clang_takes_each_program_and_the_others_say_why_there_is_none() {
@@ -214,14 +256,14 @@ fn clang_takes_each_program_and_the_others_say_why_there_is_none() {
         "--skip",
         "t=i16",
     ]);
-    run.with(&StandIn::new("gfx942")).run().exits(1).prints("saved 7 failures");
+    run.with(&StandIn::new("gfx942")).run().exits(1).prints("saved 11 failures");
     let rocm = Need::Hiprtc.path().unwrap();
     for folder in folders(&project) {
         let name = folder.file_name().unwrap().to_str().unwrap().trim_end_matches("-hip-0");
         if let Some(reason) = name.strip_prefix("saved-prevented-") {
             let readme = read(&folder, "README.txt");
             let line =
-                readme.lines().find(|line| line.contains("there is no main.cu, since `line ")).unwrap_or_default();
+                readme.lines().find(|line| line.contains("there is no main.cu, since `saved.kdl:")).unwrap_or_default();
             assert!(line.contains(&reason.replace('-', " ")) && !folder.join("main.cu").exists(), "{readme}");
         } else {
             let clang = format!("{0}/llvm/bin/clang++ --rocm-path={0} -fsyntax-only", rocm.display());
@@ -249,7 +291,7 @@ fn nvcc_builds_a_program() {
 fn each_program_shows_its_fault_on_the_gpu() {
     let project = Project::new().example("saved.kdl");
     let run = project.gpuspec(["run", "saved.kdl", "--device", "cuda", "--filter", "shown", "--save", "saved"]).run();
-    run.exits(1).prints("saved 7 failures");
+    run.exits(1).prints("saved 9 failures");
     for folder in folders(&project) {
         let command = nvcc_command(&folder);
         let (faulty, mended) = (shell(&folder, &command), shell(&folder, &command.replace("SPOIL=4", "SPOIL=0")));

@@ -39,7 +39,9 @@ impl Standalone {
         let (head, body) = source.text.split_at(leading_includes(&source.text, is_vendors));
         // The run-time compilers have these built in.
         let runtime = if source.language == Language::Hip { "#include <hip/hip_runtime.h>\n" } else { "" };
-        let built_in = [("assert", "assert.h"), ("printf", "stdio.h")].into_iter().filter(|it| body.contains(it.0));
+        let half = (source.language == Language::Hip).then_some(("half", "hip/hip_fp16.h"));
+        let built_in = [("assert", "assert.h"), ("printf", "stdio.h")].into_iter().chain(half);
+        let built_in = built_in.filter(|(word, _)| body.contains(word));
         let built_in: String = built_in.map(|(_, header)| format!("#include <{header}>\n")).collect();
         let defines = defines(source).unwrap_or_default();
         Standalone {
