@@ -14,7 +14,7 @@ const TYPES: [Elem; 20] =
 /// A program that is defined in fewer threads is drawn again.
 const LEAST_THREADS: usize = 8;
 const MOST_INPUTS: usize = 3;
-/// These become long sequences of instructions, which take twice as long to compile. They come a third as often.
+/// These become long sequences of instructions, which take twice as long to compile. They come a quarter as often.
 const COSTLY: [&str; 4] = ["divide", "remainder", "float-divide", "packed-"];
 
 pub(super) struct Generator {
@@ -106,7 +106,7 @@ impl Draft<'_> {
         while wanted > 0 {
             let family = &self.generator.families[self.random.below(self.generator.families.len())];
             let is_costly = COSTLY.iter().any(|name| family[0].family().starts_with(name));
-            wanted -= usize::from((!is_costly || self.random.percent(33)) && self.add_row_of(family));
+            wanted -= usize::from((!is_costly || self.random.percent(25)) && self.add_row_of(family));
         }
         if self.operations.iter().any(|operation| operation.result == Bool) {
             self.add_row_of(self.generator.family("select"));
@@ -143,7 +143,7 @@ impl Draft<'_> {
             Dialect::Wgsl => 35,
             Dialect::Formula => 0,
         };
-        let (mut body, mut size) = (Vec::new(), self.random.between(2, 7).min(self.random.between(2, 9)));
+        let (mut body, mut size) = (Vec::new(), self.random.between(2, 7).min(self.random.between(2, 7)));
         if self.random.percent(with_statements) {
             body.push(self.declaration(Type::scalar(elem)));
             body.extend((0..self.random.between(1, 2)).map(|_| self.statement(2, false)));

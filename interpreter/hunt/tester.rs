@@ -75,7 +75,7 @@ impl Tester {
 
     /// How many threads it takes to keep every core busy, since each also waits for the device.
     pub fn threads(&self) -> usize {
-        cores() + cores().div_ceil(4)
+        cores() + cores().div_ceil(2)
     }
 
     /// The programs must have one type of result.
