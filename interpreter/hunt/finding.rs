@@ -4,7 +4,7 @@ use super::kinds::{FaultKind, MARK, family};
 use super::operations::Dialect;
 use super::program::{Program, THREADS};
 use super::shrink::simpler;
-use super::tester::{Breakdown, Results, Stop, Tester};
+use super::tester::{Breakdown, Results, Stop, Tester, failure_of};
 use super::write::{Check, Data, in_one_line, proof, value};
 use crate::outcome::{Kind, Outcome};
 
@@ -17,13 +17,6 @@ pub(super) struct Finding {
     pub proof: String,
 }
 
-/// How the program at this place in its kernel fails, if it does.
-pub(super) fn failure_of(results: &Results, place: usize) -> Option<Kind> {
-    results
-        .as_ref()
-        .map_or_else(|breakdown| Some(breakdown.kind), |wrong| wrong[place].as_ref().and(Some(Kind::Mismatch)))
-}
-
 /// The options that take out one of the compiler's stages, the last one first, each with what a pass then shows.
 fn gentler_options(dialect: Dialect) -> &'static [(&'static str, &'static str)] {
     match dialect {
@@ -34,18 +27,21 @@ fn gentler_options(dialect: Dialect) -> &'static [(&'static str, &'static str)] 
 }
 
 impl Tester {
-    /// Runs the program alone, and writes it up if it then fails too. `origin` says how it was found.
-    pub fn confirm(&self, program: &Program, origin: &str) -> Result<Option<Finding>, Stop> {
-        let results = self.run(&[program])?;
-        let Some(failure) = failure_of(&results, 0) else { return Ok(None) };
-        let kind = FaultKind::of(program, failure);
+    /// Writes up a program that has failed alone, with these results. `origin` says how it was found.
+    pub fn finding(
+        &self,
+        program: &Program,
+        results: Results,
+        kind: FaultKind,
+        origin: &str,
+    ) -> Result<Option<Finding>, Stop> {
         let got = results.as_ref().ok().and_then(|wrong| wrong[0].as_ref());
         let wrong = (0..THREADS).filter(|at| got.is_none_or(|got| got[*at] != program.expected[*at]));
         let thread = wrong.min_by_key(|thread| inputs_of(program, *thread).len()).expect("one is wrong");
         // The fault may need threads that differ.
         let narrowed = program.with_threads(&[thread]);
         let (program, thread, results) = match self.run(&[&narrowed])? {
-            again if failure_of(&again, 0) == Some(failure) => (&narrowed, 0, again),
+            again if failure_of(&again, 0) == Some(kind.failure) => (&narrowed, 0, again),
             _ => (program, thread, results),
         };
         let (code, elem) = (in_one_line(program, self.dialect), program.elem());

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::program::{Node, Program, Term};
+use super::tester::{Breakdown, Results, failure_of};
 use crate::outcome::Kind;
 
 /// How a spec says which kind it shows.
@@ -24,7 +25,23 @@ pub(crate) struct FaultKind {
 }
 
 impl FaultKind {
-    pub(super) fn of(program: &Program, failure: Kind) -> FaultKind {
+    /// `None` if these results, of the program alone, are right.
+    pub(super) fn of(program: &Program, results: &Results) -> Option<FaultKind> {
+        match results {
+            Err(Breakdown { kind: Kind::Compile, message }) => Some(FaultKind::of_refusal(message)),
+            _ => Some(FaultKind::by_causes(program, failure_of(results, 0)?)),
+        }
+    }
+
+    /// A compiler that refuses a program names the cause itself. What it quotes or counts is left out.
+    fn of_refusal(message: &str) -> FaultKind {
+        let said = message.split_once("does not compile: ").map_or(message, |(_, said)| said).to_lowercase();
+        let unquoted = said.split(['`', '"', '\'']).step_by(2).flat_map(|text| text.split([' ', ':', ',', '.']));
+        let words = unquoted.filter(|word| !word.is_empty() && word.chars().all(|it| it.is_ascii_lowercase()));
+        FaultKind { failure: Kind::Compile, causes: [Vec::from_iter(words.take(5)).join("-")].into() }
+    }
+
+    fn by_causes(program: &Program, failure: Kind) -> FaultKind {
         let nodes = || program.body.nodes();
         let mut causes: BTreeSet<String> = nodes().filter_map(|node| cause(node, &["convert", "compare"])).collect();
         if causes.is_empty() {

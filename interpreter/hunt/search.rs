@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use std::{fs, io, thread};
 
-use super::finding::{Finding, failure_of};
+use super::finding::Finding;
 use super::generate::Generator;
 use super::kinds::{FaultKind, Group, Groups, Kept, Standing};
 use super::operations::Dialect;
 use super::program::Program;
 use super::shrink::{simpler, weight};
-use super::tester::{Stop, Tester};
+use super::tester::{Stop, Tester, failure_of};
 use super::write::{HOST_HEADER, HOST_HEADER_NAME};
 use crate::outcome::Kind;
 use crate::process::is_interrupted;
@@ -155,10 +155,10 @@ impl Hunt {
             steps.push(simpler);
         }
         for shrunk in steps.iter().rev() {
-            let kind = FaultKind::of(shrunk, failure);
+            let alone = self.tester.run(&[shrunk])?;
+            let Some(kind) = FaultKind::of(shrunk, &alone) else { continue };
             if self.lock().would_keep(&kind, weight(shrunk)) {
-                let confirmed = self.tester.confirm(shrunk, &self.origin)?;
-                let Some(finding) = confirmed.filter(|finding| finding.kind == kind) else { continue };
+                let Some(finding) = self.tester.finding(shrunk, alone, kind.clone(), &self.origin)? else { continue };
                 self.keep(finding, weight(shrunk))?;
             }
             self.lock().count(kind, Some(shrunk));

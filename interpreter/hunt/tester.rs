@@ -54,6 +54,13 @@ pub(super) struct Breakdown {
 /// For each program of a kernel, what the device gave if that is wrong.
 pub(super) type Results = Result<Vec<Option<Values>>, Breakdown>;
 
+/// How the program at this place in its kernel fails, if it does.
+pub(super) fn failure_of(results: &Results, place: usize) -> Option<Kind> {
+    results
+        .as_ref()
+        .map_or_else(|breakdown| Some(breakdown.kind), |wrong| wrong[place].as_ref().and(Some(Kind::Mismatch)))
+}
+
 pub(super) struct Tester {
     pub device: DeviceInfo,
     pub dialect: Dialect,
