@@ -26,7 +26,7 @@ mod worker_folder;
 
 pub use cpu::{CpuDevice, host_memory};
 pub use drivers::hip::cubecl_knows;
-pub use kernels::{Generated, KernelWriter, Written, cube};
+pub use kernels::{Generated, GeneratedKernel, KernelWriter, SourceKey, Work, Written, cube};
 pub use model::builtin::Builtin;
 pub use model::call::{Call, CalledLibrary, Returns};
 pub use model::device::{

@@ -23,6 +23,10 @@ pub(super) fn run(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)
 }
 
 fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> StepResult<Passed> {
+    worker.device.call(|device| {
+        device.take_compiled(&job.generated);
+        Ok(())
+    })?;
     let (plan, info) = (&job.plan, worker.device.info());
     if (info.integrated || !info.hardware) && batches::reserve(plan.bytes()).is_err() {
         let needed = bytesize::ByteSize(plan.bytes());

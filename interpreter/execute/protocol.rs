@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use gpuspec_backends::source::Compiled;
 use gpuspec_backends::trace::Traced;
-use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind};
+use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind, SourceKey};
 use serde::{Deserialize, Serialize};
 
 use crate::expr::EvalError;
@@ -26,6 +26,8 @@ pub(crate) struct Job {
     pub plan: Plan,
     /// A kernel is absent where it failed to compile, as its launches expect.
     pub kernels: Vec<Option<Arc<Compiled>>>,
+    /// The formulas and built-in kernels that were compiled ahead. A worker keeps them for later jobs.
+    pub generated: Vec<(SourceKey, Arc<Compiled>)>,
     /// The kernel that fills shared memory with poison, if any launch needs it.
     pub shared_poison: Option<Arc<Compiled>>,
     /// For the time spent in the device's calls.

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use gpuspec_backends::compile::{Standalone, binary_file, disassemble};
-use gpuspec_backends::formula::Compute;
 use gpuspec_backends::source::{Compiled, Form, Language, Source};
-use gpuspec_backends::{Allocation, Builtin, DeviceError, KernelWriter, Tensor, Written};
+use gpuspec_backends::{DeviceError, KernelWriter, Written};
 
 use super::names::Names;
 use crate::plan::Prepared;
-use crate::plan::model::{Action, InGraph, Part, Plan, StepId};
+use crate::plan::model::{Action, InGraph, StepId};
 use crate::process::Interrupted;
+use crate::report::model::Place;
 use crate::report::text::{command, escape_controls};
 use crate::run::compilers::{Compilation, Compilers};
+use crate::run::with_work;
 use crate::spec::Span;
 
 pub(super) struct Kernel {
@@ -45,16 +46,14 @@ impl PlanKernels {
         });
         let mut kernels = PlanKernels { all: own.collect(), generated: HashMap::new() };
         for step in plan.all_steps().filter(|step| step.in_graph != Some(InGraph::Replayed) && step.fails.is_none()) {
-            let Some(written) = writer.and_then(|writer| write(writer, plan, &step.action)) else { continue };
+            // What `on=device` compares is the judge's work, and not the check's.
+            let writer = writer.filter(|_| !matches!(step.action, Action::Expect(_)));
+            let written = writer.and_then(|it| with_work(plan, &step.action, |work, sizes| it.launches(work, sizes)));
+            let Some(written) = written else { continue };
             for launch in written.iter().flat_map(|written| &written.launches) {
-                if kernels.index_of(&launch.kernel).is_none() {
-                    let (name, place) = (names.fresh(&launch.kernel.entry), prepared.places[step.id].clone());
-                    kernels.all.push(Kernel {
-                        name,
-                        source: Arc::new(launch.kernel.clone()),
-                        place,
-                        is_generated: true,
-                    });
+                if kernels.index_of(&launch.kernel.source).is_none() {
+                    let (name, place) = (names.fresh(&launch.kernel.source.entry), prepared.places[step.id].clone());
+                    kernels.all.push(Kernel { name, source: launch.kernel.source.clone(), place, is_generated: true });
                 }
             }
             kernels.generated.insert(step.id, written);
@@ -64,32 +63,6 @@ impl PlanKernels {
 
     pub fn index_of(&self, source: &Source) -> Option<usize> {
         self.all.iter().position(|kernel| *kernel.source == *source)
-    }
-}
-
-/// `None` for a step that CubeCL has no part in.
-fn write(writer: &KernelWriter, plan: &Plan, action: &Action) -> Option<Result<Written, DeviceError>> {
-    let layouts = &plan.buffers;
-    let tensor = |part: &Part| Tensor {
-        allocation: Allocation(part.buffer),
-        offset: part.bytes(layouts).start,
-        elem: layouts[part.buffer].elem,
-        shape: part.shape(layouts),
-    };
-    let sizes = |tensors: &[Tensor]| Vec::from_iter(tensors.iter().map(|it| layouts[it.allocation.0].bytes()));
-    match action {
-        Action::Compute { to, kernel, geometry, .. } => {
-            let tensors = &Vec::from_iter(kernel.buffers.iter().map(|buffer| tensor(&Part::whole(*buffer, layouts))));
-            let (formula, scalars, positions) = (&kernel.formula, &kernel.scalars, to.range.clone());
-            Some(
-                writer.formula(&Compute { formula, tensors, scalars, positions, geometry: *geometry }, &sizes(tensors)),
-            )
-        }
-        Action::Builtin { kernel, inputs, output, geometry, .. } if *kernel != Builtin::BlasMatmul => {
-            let tensors = &Vec::from_iter(inputs.iter().chain([output]).map(tensor));
-            Some(writer.builtin(*kernel, tensors, *geometry, &sizes(tensors)))
-        }
-        _ => None,
     }
 }
 
@@ -141,7 +114,8 @@ pub(super) fn compiled(compilation: &Option<Compilation>) -> Option<&Compiled> {
 
 /// All that nvcc or hipcc must be told. A kernel with no headers of its own needs no folders.
 pub(super) fn options(standalone: &Standalone, to_folder: &dyn Fn(&Path) -> String) -> Vec<String> {
-    let folders = standalone.folders.iter().filter(|_| !standalone.own_headers().is_empty());
+    let has_headers = !standalone.own_headers().is_empty();
+    let folders = standalone.folders.iter().filter(|_| has_headers);
     let forced = standalone.forced.iter().flat_map(|header| {
         ["-include".to_owned(), if header.is_absolute() { to_folder(header) } else { header.display().to_string() }]
     });
@@ -150,10 +124,9 @@ pub(super) fn options(standalone: &Standalone, to_folder: &dyn Fn(&Path) -> Stri
 
 /// A step's place and its text, as they can stand in a comment of one line.
 pub(super) fn describe(place: &Span) -> String {
-    let line = 1 + place.file.text[..place.range.start].matches('\n').count();
+    let Place { file, line, .. } = Place::of(place);
     // A backslash at its end would carry the comment on.
     let words = place.text().split_whitespace().map(|word| word.trim_end_matches('\\')).filter(|word| !word.is_empty());
-    let file = place.file.location.to_string();
     escape_controls(&format!(
         "{}:{line}: {}",
         file.rsplit('/').next().unwrap_or_default(),

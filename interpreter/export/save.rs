@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
-use gpuspec_backends::KernelWriter;
-
 use super::array_files::ArrayFiles;
 use super::kernels::{PlanKernels, compiled};
 use super::names::variants;
@@ -80,7 +78,7 @@ fn save(folder: &Path, failed: &Failed<'_>) -> io::Result<()> {
     let files = ArrayFiles::write(folder, prepared, *step, &arrays)?;
 
     let uses_cubecl = prepared.plan.all_steps().any(|step| step.effects().uses_cubecl);
-    let kernels = PlanKernels::of(prepared, uses_cubecl.then(|| KernelWriter::new(device)).flatten().as_ref());
+    let kernels = PlanKernels::of(prepared, uses_cubecl.then(|| shared.writers.of(device)).flatten().as_deref());
     kernels.all.iter().for_each(|kernel| shared.compilers.request(&kernel.source));
     let compilations = Vec::from_iter(kernels.all.iter().map(|it| it.compile(&shared.compilers).unwrap_or_default()));
     let compiled = Vec::from_iter(compilations.iter().map(compiled));

@@ -73,8 +73,8 @@ pub(super) struct Tester {
 impl Tester {
     pub fn new(first: DeviceRunner, dialect: Dialect, shared: Arc<Shared>) -> Tester {
         let (device, cores) = (first.planner.device.clone(), cores());
-        // C++ has workers of its own to compile it. The rest is compiled in the device's worker.
-        let wanted = if dialect.is_cpp() { cores / 8 } else { cores };
+        // The vendors' compilers have workers of their own. The others run in the device's worker.
+        let wanted = if device.supports.vendor_api { cores / 8 } else { cores };
         let count = wanted.min(device.memory.map_or(wanted, |memory| (memory / WORKERS_MEMORY) as usize));
         let workers = [Some((first, 0))].into_iter().chain((1..count).map(|_| None)).map(Mutex::new).collect();
         Tester { device, dialect, shared, workers, turn: AtomicUsize::new(0) }
@@ -139,7 +139,7 @@ impl Tester {
     }
 
     fn plan(&self, trial: &Trial) -> Planned {
-        Planner::new(self.device.clone(), self.shared.settings.clone()).plan(trial)
+        self.shared.plan(&mut Planner::new(self.device.clone(), self.shared.settings.clone()), trial)
     }
 
     /// Plans the first check.
@@ -154,7 +154,8 @@ impl Tester {
     }
 
     fn attempt(&self, prepared: &Prepared) -> Result<Outcome, Stop> {
-        let sources = || prepared.kernels.iter().map(|kernel| &kernel.source);
+        let generated = || prepared.generated.iter().map(|kernel| &kernel.source);
+        let sources = || prepared.kernels.iter().map(|kernel| &kernel.source).chain(generated());
         // No worker need be held up while the compiler is at work.
         sources().try_for_each(|source| self.shared.compilers.get(source).map(drop))?;
         let outcome = self.with_a_worker(|runner| Ok(runner.attempt(prepared, prepared.plan.clone())?.outcome));

@@ -371,6 +371,7 @@ impl<'a> CheckPlanner<'a> {
             plan,
             places: self.places,
             kernels: self.kernels,
+            generated: Vec::new(),
             timeout: Duration::from_secs_f64(timeout.min(LONGEST_TIMEOUT)),
             xfails: self.inherited.xfails,
             host_only,

@@ -1,11 +1,15 @@
 //! What planning gives the runner, and the settings that go into it.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpuspec_backends::GeneratedKernel;
+
 use super::kernel::Kernel;
 use super::model::Plan;
 use super::scope::{PlanResult, Scope};
 use crate::outcome::Kind;
 use crate::spec::{Entry, Node, Span};
-use std::time::Duration;
 
 /// A plan, with what the runner needs to run it and to explain its outcome.
 pub(crate) struct Prepared {
@@ -13,6 +17,8 @@ pub(crate) struct Prepared {
     /// Where each step stands, by its id.
     pub places: Vec<Span>,
     pub kernels: Vec<Kernel>,
+    /// What its formulas and built-in kernels become. The runner fills this in.
+    pub generated: Vec<Arc<GeneratedKernel>>,
     pub timeout: Duration,
     pub xfails: Vec<Xfail>,
     /// Nothing that it checks comes from the device's work.

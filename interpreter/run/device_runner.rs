@@ -9,6 +9,7 @@ use gpuspec_backends::DeviceId;
 use super::compilers::Compilers;
 use super::compute_sanitizer::{Tool, Watcher, with_line_numbers};
 use super::device_worker::{DeviceWorker, NotRun};
+use super::generated::Writers;
 use super::kernels::Kernels;
 use super::lock::DeviceLock;
 use super::trace::{JobTrace, Trace};
@@ -30,6 +31,7 @@ pub(crate) struct Shared {
     pub options: Options,
     pub settings: Arc<Settings>,
     pub compilers: Compilers,
+    pub writers: Writers,
     pub baseline: Option<Baseline>,
     pub retries: u32,
     pub sanitize: bool,
@@ -58,6 +60,7 @@ impl Shared {
         Shared {
             settings: options.settings(bench),
             compilers: Compilers::new(options.cache.folder(), options.timeout),
+            writers: Writers::default(),
             options,
             baseline: None,
             retries: 0,
@@ -70,9 +73,11 @@ impl Shared {
     }
 
     /// Plans the trial, and has the compilers start on its kernels.
-    pub(super) fn plan(&self, planner: &mut Planner, trial: &Trial) -> Planned {
-        let planned = planner.plan(trial);
-        if let Planned::Run(prepared) = &planned {
+    pub fn plan(&self, planner: &mut Planner, trial: &Trial) -> Planned {
+        let mut planned = planner.plan(trial);
+        if let Planned::Run(prepared) = &mut planned {
+            prepared.generated = self.writers.kernels(&prepared.plan, &planner.device);
+            prepared.generated.iter().for_each(|kernel| self.compilers.request(&kernel.source));
             for kernel in &prepared.kernels {
                 self.compilers.request(&kernel.source);
                 if self.sanitize && planner.device.supports.compute_sanitizer {
@@ -217,6 +222,7 @@ impl DeviceRunner {
         let job = Job {
             plan,
             kernels: kernels.compiled,
+            generated: kernels.generated,
             shared_poison,
             timeout: prepared.timeout,
             is_traced: self.shared.trace.is_some(),

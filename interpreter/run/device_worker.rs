@@ -1,5 +1,6 @@
 //! One device's worker: opening the device in it, and running plans there.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use gpuspec_backends::process::memory_file;
 use gpuspec_backends::trace::{Traced, noted_call};
-use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind};
+use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind, SourceKey};
 
 use crate::execute::protocol::{Event, Job, Request};
 use crate::outcome::{Failure, Kind, Outcome};
@@ -145,20 +146,23 @@ pub(crate) struct DeviceWorker {
     pub info: DeviceInfo,
     launcher: WorkerLauncher,
     given_up: Option<NotRun>,
+    /// The generated kernels that the present worker has been sent.
+    sent: HashSet<SourceKey>,
 }
 
 impl DeviceWorker {
     pub(super) fn open(id: DeviceId, mut launcher: WorkerLauncher) -> Result<DeviceWorker, DeviceError> {
-        Ok(DeviceWorker { info: launcher.open(id)?, launcher, given_up: None })
+        Ok(DeviceWorker { info: launcher.open(id)?, launcher, given_up: None, sent: HashSet::new() })
     }
 
     /// The outcome, and what was printed on the way. `on_call` hears of a traced job's calls, each with its step.
     pub(super) fn run(
         &mut self,
-        job: Job,
+        mut job: Job,
         mut on_call: impl FnMut(Option<StepId>, Traced),
     ) -> Result<(Outcome, String), NotRun> {
         self.ready()?;
+        job.generated.retain(|(key, _)| self.sent.insert(*key));
         let timeout = job.timeout;
         let mut step = None;
         let hear = |event| match event {
@@ -199,6 +203,7 @@ impl DeviceWorker {
     /// Starts a new worker where the last one is gone.
     pub(super) fn ready(&mut self) -> Result<(), NotRun> {
         if !self.launcher.supervisor.has_worker() && self.given_up.is_none() {
+            self.sent.clear();
             self.given_up = self.launcher.open(self.info.id).err().map(|error| match is_interrupted() {
                 true => Interrupted.into(),
                 false => NotRun(format!(

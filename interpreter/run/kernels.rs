@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use gpuspec_backends::DeviceInfo;
 use gpuspec_backends::source::{Compiled, Source};
+use gpuspec_backends::{DeviceInfo, SourceKey};
 
 use super::compilers::{Compilation, Compilers};
 use super::verdict::Attempt;
@@ -15,6 +15,8 @@ use crate::process::Interrupted;
 pub(super) struct Kernels {
     /// A kernel is absent where it failed to compile, as its launches expect.
     pub compiled: Vec<Option<Arc<Compiled>>>,
+    /// Of its formulas and built-in kernels. The worker compiles one that is absent, and so reports what is wrong with it.
+    pub generated: Vec<(SourceKey, Arc<Compiled>)>,
     /// The names of those that came from the cache.
     pub cached: Vec<String>,
 }
@@ -40,7 +42,15 @@ impl Kernels {
                 _ => None,
             });
         }
-        Ok(Ok(Kernels { compiled, cached }))
+        let mut generated = Vec::new();
+        for kernel in &prepared.generated {
+            if let Compilation::Done { kernel: done, is_cached } = compilers.get(&kernel.source)? {
+                cached
+                    .extend((is_cached && !cached.contains(&kernel.source.entry)).then(|| kernel.source.entry.clone()));
+                generated.push((kernel.key, done));
+            }
+        }
+        Ok(Ok(Kernels { compiled, generated, cached }))
     }
 
     /// Whether the plan launches any of them with shared memory, static or dynamic.

@@ -177,6 +177,7 @@ impl DeviceRunner {
         let job = Job {
             plan: plan.clone(),
             kernels: kernels.compiled.clone(),
+            generated: kernels.generated.clone(),
             shared_poison: None,
             timeout,
             is_traced: self.shared.trace.is_some(),

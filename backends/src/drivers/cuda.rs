@@ -50,7 +50,7 @@ pub(crate) fn open(info: DeviceInfo) -> Result<Box<dyn Device>, DeviceError> {
     let index = info.id.index as usize;
     let driver = NativeDriver::open(Api::load(Flavour::Cuda)?, info.id, select)?;
     let client = move || CudaRuntime::client(&CudaDevice { index });
-    GpuDevice::open(info, driver, start_cubecl(client, |found| Address::on_device(found.ptr)))
+    GpuDevice::open(info, driver, start_cubecl(Backend::Cuda, client, |found| Address::on_device(found.ptr)))
 }
 
 /// The newest CUDA that the driver supports.

@@ -41,7 +41,7 @@ pub(crate) fn open(info: DeviceInfo) -> Result<Box<dyn Device>, DeviceError> {
     let index = info.id.index as usize;
     let driver = NativeDriver::open(Api::load(Flavour::Hip)?, info.id, select)?;
     let client = move || HipRuntime::client(&AmdDevice { index });
-    GpuDevice::open(info, driver, start_cubecl(client, |found| Address::on_device(found.ptr as u64)))
+    GpuDevice::open(info, driver, start_cubecl(Backend::Hip, client, |found| Address::on_device(found.ptr as u64)))
 }
 
 /// As `6.3.42134`.

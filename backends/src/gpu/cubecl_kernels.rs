@@ -1,15 +1,20 @@
 //! Runs formulas and built-in kernels on either runtime, and gives them their working memory.
 
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use cubecl::server::Handle;
 
 use super::Driver;
 use super::engine::{Engine, Side};
 use crate::formula::Compute;
-use crate::kernels::{self, COUNT_SLOTS, FAULT_SLOTS, Generated, Request, Work, WorkingMemory};
-use crate::source::{Grouping, Launch};
+use crate::kernels::hand_over::{self, Slot};
+use crate::kernels::{
+    self, COUNT_SLOTS, FAULT_SLOTS, Generated, GeneratedKernel, Request, SourceLaunch, Work, WorkingMemory,
+};
+use crate::source::{Compiled, Grouping, Launch};
 use crate::{DeviceError, ErrorKind, Graph, MemoryKind, Region, Runtime, Stream};
 
 /// The working memory of the kernels on one queue. They run one after another, so they can all use the same.
@@ -45,31 +50,45 @@ impl<D: Driver> Engine<D> {
         let engine = RefCell::new(self);
         let working_memory = |need| engine.borrow_mut().working_memory(need, stream);
         let request = Request { work, device: &device, handles: &handles, working_memory: &working_memory };
-        match runtime {
-            Runtime::Cubecl => {
-                engine.borrow_mut().switch_to(Side::Cubecl)?;
-                engine.borrow_mut().launches_since_cleanup += 1;
-                let cubecl = Rc::clone(&engine.borrow().cubecl);
-                cubecl.launch(&request)
-            }
-            Runtime::Driver => {
-                let generator = engine.borrow().generator.get_or_init(|| kernels::generator(&device)).clone();
-                let lacking = || DeviceError::new(ErrorKind::Missing, "here only CubeCL's runtime can run its kernels");
-                for Generated { kernel, arguments, geometry, shared } in
-                    generator.ok_or_else(lacking)?.generate(&request)?
-                {
-                    engine.borrow_mut().launch(&Launch {
-                        kernel: &kernel,
-                        arguments: &arguments,
-                        geometry,
-                        grouping: Grouping::default(),
-                        shared,
-                        stream,
-                    })?;
-                }
-                Ok(())
+        let write = || {
+            let generator = engine.borrow().generator.get_or_init(|| kernels::generator(&device)).clone();
+            let lacking = || DeviceError::new(ErrorKind::Missing, "here only CubeCL's runtime can run its kernels");
+            generator.ok_or_else(lacking)?.write(&request, runtime)
+        };
+        if runtime == Runtime::Driver {
+            let launches = write()?;
+            return launches.into_iter().try_for_each(|launch| engine.borrow_mut().launch_on_driver(launch, stream));
+        }
+        engine.borrow_mut().switch_to(Side::Cubecl)?;
+        engine.borrow_mut().launches_since_cleanup += 1;
+        let cubecl = Rc::clone(&engine.borrow().cubecl);
+        if cubecl.hand_over().is_some() && hand_over::takes(work, &device) {
+            let launches = write()?;
+            let slots = launches.iter().map(|launch| engine.borrow_mut().slot_for(&launch.kernel));
+            if let Some(slots) = slots.collect::<Result<Option<Vec<Slot>>, _>>()? {
+                return slots.into_iter().zip(launches).try_for_each(|(slot, launch)| cubecl.launch_slot(slot, launch));
             }
         }
+        cubecl.launch(&request)
+    }
+
+    fn compiled(&mut self, kernel: &GeneratedKernel) -> Result<Arc<Compiled>, DeviceError> {
+        Ok(match self.compiled.entry(kernel.key) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Arc::new(kernel.compile()?)).clone(),
+        })
+    }
+
+    fn launch_on_driver(&mut self, launch: SourceLaunch, stream: Option<Stream>) -> Result<(), DeviceError> {
+        let Generated { kernel, arguments, geometry } = launch.for_driver()?;
+        let (shared, kernel, grouping) = (kernel.shared, &self.compiled(&kernel)?, Grouping::default());
+        self.launch(&Launch { kernel, arguments: &arguments, geometry, grouping, shared, stream })
+    }
+
+    /// `None` once the slots or the disk are full.
+    fn slot_for(&mut self, kernel: &GeneratedKernel) -> Result<Option<Slot>, DeviceError> {
+        let compiled = self.compiled(kernel)?;
+        Ok(self.cubecl.hand_over().and_then(|mut hand_over| hand_over.slot(kernel, &compiled).ok()))
     }
 
     pub fn count_false(&mut self, compute: &Compute<'_>) -> Result<u64, DeviceError> {

@@ -1,6 +1,6 @@
 //! One of CubeCL's own runtimes, behind a trait that hides which.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, RefCell, RefMut};
 use std::rc::Rc;
 
 use cubecl::Runtime;
@@ -9,9 +9,10 @@ use cubecl::server::{ComputeServer, Handle};
 use cubecl_runtime::storage::ComputeStorage;
 
 use super::panics;
-use crate::kernels::{Request, configure, translate};
+use crate::kernels::hand_over::{HandOver, Slot};
+use crate::kernels::{Request, SourceLaunch, configure, translate};
 use crate::trace::opaque;
-use crate::{DeviceError, ErrorKind};
+use crate::{Backend, DeviceError, ErrorKind};
 
 /// `B` is the driver's name for a buffer.
 pub(crate) trait CubeclRuntime<B> {
@@ -22,6 +23,12 @@ pub(crate) trait CubeclRuntime<B> {
     fn free_unused(&self) -> Result<(), DeviceError>;
 
     fn launch(&self, request: &Request<'_>) -> Result<(), DeviceError>;
+
+    /// `None` where it takes no kernels that are compiled already.
+    fn hand_over(&self) -> Option<RefMut<'_, HandOver>>;
+
+    /// Launches the kernel that has been put in this slot.
+    fn launch_slot(&self, slot: Slot, launch: SourceLaunch) -> Result<(), DeviceError>;
 
     /// Hands the device all that is queued, and reports what could not be compiled or launched.
     fn flush(&self) -> Result<(), DeviceError>;
@@ -35,18 +42,21 @@ type Resource<R> = <<<R as Runtime>::Server as ComputeServer>::Storage as Comput
 
 /// `locate` gives the driver's name for one of the runtime's buffers.
 pub(crate) fn start_cubecl<R: Runtime, B: 'static>(
+    backend: Backend,
     client: impl FnOnce() -> ComputeClient<R> + 'static,
     locate: fn(&Resource<R>) -> B,
 ) -> LazyCubecl<B> {
     LazyCell::new(Box::new(move || {
-        configure();
-        Rc::new(Started { client: client(), locate })
+        let hand_over = HandOver::start(backend);
+        configure(hand_over.as_ref().map(|it| it.root));
+        Rc::new(Started { client: client(), locate, hand_over: hand_over.map(RefCell::new) })
     }))
 }
 
 struct Started<R: Runtime, B> {
     client: ComputeClient<R>,
     locate: fn(&Resource<R>) -> B,
+    hand_over: Option<RefCell<HandOver>>,
 }
 
 impl<R: Runtime, B> Started<R, B> {
@@ -84,6 +94,17 @@ impl<R: Runtime, B> CubeclRuntime<B> for Started<R, B> {
 
     fn launch(&self, request: &Request<'_>) -> Result<(), DeviceError> {
         opaque("cubecl::launch", || request.launch_on(&self.client))
+    }
+
+    fn hand_over(&self) -> Option<RefMut<'_, HandOver>> {
+        self.hand_over.as_ref().map(RefCell::borrow_mut)
+    }
+
+    fn launch_slot(&self, slot: Slot, launch: SourceLaunch) -> Result<(), DeviceError> {
+        opaque("cubecl::launch", || {
+            self.client.launch(Box::new(slot), launch.grid, launch.arguments);
+            Ok(())
+        })
     }
 
     fn flush(&self) -> Result<(), DeviceError> {

@@ -9,10 +9,10 @@ use super::{Driver, Gemm};
 use crate::formula::Compute;
 use crate::kernels::Work;
 use crate::process::flush_c_streams;
-use crate::source::Launch;
+use crate::source::{Compiled, Launch};
 use crate::{
     Allocation, Builtin, Call, CubeCall, Device, DeviceError, DeviceInfo, ErrorKind, Event, Geometry, Graph, GraphWay,
-    HostBuffer, MemoryKind, Region, Runtime, Stream, StreamSettings, Tensor, Transfer,
+    HostBuffer, MemoryKind, Region, Runtime, SourceKey, Stream, StreamSettings, Tensor, Transfer,
 };
 
 pub(crate) struct GpuDevice<D: Driver> {
@@ -67,6 +67,10 @@ impl<D: Driver> Device for GpuDevice<D> {
 
     fn use_runtime(&mut self, runtime: Runtime) -> Result<(), DeviceError> {
         self.run(|engine| engine.use_runtime(runtime))
+    }
+
+    fn take_compiled(&mut self, kernels: &[(SourceKey, Arc<Compiled>)]) {
+        self.engine.compiled.extend(kernels.iter().cloned());
     }
 
     fn allocate(&mut self, bytes: u64, kind: MemoryKind, stream: Option<Stream>) -> Result<Allocation, DeviceError> {

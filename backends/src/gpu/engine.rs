@@ -6,14 +6,15 @@
 use std::cell::{LazyCell, OnceCell};
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::Driver;
 use super::cubecl_kernels::Workspace;
 use super::cubecl_runtime::LazyCubecl;
 use super::memory::Memory;
-use crate::kernels::Generator;
+use crate::kernels::{Generator, SourceKey};
 use crate::process::flush_c_streams;
-use crate::source::Launch;
+use crate::source::{Compiled, Launch};
 use crate::{DeviceError, DeviceInfo, ErrorKind, Graph, Region, Runtime, Stream};
 
 /// CubeCL keeps its launches' temporary buffers, each for its own size alone. They are freed after this many launches.
@@ -25,8 +26,10 @@ pub(super) struct Engine<D: Driver> {
     pub memory: Memory<D::Buffer>,
     pub runtime: Runtime,
     pub cubecl: LazyCubecl<D::Buffer>,
-    /// Made for the first formula or built-in kernel on the driver's runtime.
-    pub generator: OnceCell<Option<Rc<dyn Generator>>>,
+    /// Made for the first formula or built-in kernel.
+    pub generator: OnceCell<Option<Arc<dyn Generator>>>,
+    /// What has been made of the generator's sources, here or ahead of time.
+    pub compiled: HashMap<SourceKey, Arc<Compiled>>,
     /// For each queue on which formulas or built-in kernels have run in this check. A graph has its own, since it
     /// may be replayed beside other work.
     pub workspaces: HashMap<(Option<Graph>, Option<Stream>), Workspace>,
@@ -52,6 +55,7 @@ impl<D: Driver> Engine<D> {
             memory: Memory::new(),
             cubecl,
             generator: OnceCell::new(),
+            compiled: HashMap::new(),
             workspaces: HashMap::new(),
             open_graph: None,
             busy: None,

@@ -13,6 +13,8 @@ use crate::{DeviceError, DeviceInfo, Elem, ErrorKind, Geometry};
 const LAVAPIPE_ROUNDS: u64 = 65_000;
 /// Up to here a position plus a grid's stride fits in 32 bits.
 const NARROW_REACH: u64 = (1 << 31) - (1 << 16);
+/// The threads in a block that is not given.
+pub(super) const USUAL_BLOCK: u32 = 256;
 /// The most blocks that every backend takes on one axis.
 const MOST_BLOCKS: u64 = 65_535;
 
@@ -31,7 +33,7 @@ impl KernelLimits {
         KernelLimits {
             wgsl,
             rounds: (wgsl && !info.hardware).then_some(LAVAPIPE_ROUNDS),
-            block: info.max_block.min(256),
+            block: info.max_block.min(USUAL_BLOCK),
         }
     }
 }

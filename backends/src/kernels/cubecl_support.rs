@@ -1,8 +1,10 @@
 //! CubeCL's settings and errors, which are the same whichever runtime serves.
 
-use std::sync::Once;
+use std::path::Path;
+use std::sync::Arc;
 
 use cubecl::CompilationError;
+use cubecl::config::cache::CacheConfig;
 use cubecl::config::memory::PersistentMemory;
 use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
 use cubecl::server::{LaunchError, ServerError};
@@ -10,15 +12,15 @@ use cubecl::server::{LaunchError, ServerError};
 use crate::text::one_line;
 use crate::{DeviceError, ErrorKind};
 
-/// Call this before making a client. It also keeps CubeCL from reading any `cubecl.toml`.
-pub(crate) fn configure() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        let mut config = CubeClRuntimeConfig::default();
-        // Each buffer becomes an allocation of its own, of any size.
-        config.memory.persistent_memory = PersistentMemory::Enforced;
-        CubeClRuntimeConfig::set(config);
-    });
+/// Call this before making a client. It also keeps CubeCL from reading any `cubecl.toml`. A runtime that starts next
+/// keeps its compiled kernels in `cache`.
+pub(crate) fn configure(cache: Option<&Path>) {
+    let mut config = CubeClRuntimeConfig::default();
+    // Each buffer becomes an allocation of its own, of any size.
+    config.memory.persistent_memory = PersistentMemory::Enforced;
+    config.compilation.cache = cache.map(|root| CacheConfig::File(root.to_owned()));
+    // `set` would panic the second time.
+    *CubeClRuntimeConfig::storage().lock() = Some(Arc::new(config));
 }
 
 /// The first cause alone, without CubeCL's backtraces and generated source.

@@ -44,7 +44,7 @@ impl<C: Compiler> Recorder<C> {
     pub fn start(properties: DeviceProperties) -> ComputeClient<Self> {
         // CubeCL allows one server for each device number.
         static STARTED: AtomicU16 = AtomicU16::new(0);
-        configure();
+        configure(None);
         let layouts = ContiguousMemoryLayoutPolicy::new(properties.memory.alignment as usize);
         let utilities = ServerUtilities::new(
             properties,
@@ -57,6 +57,9 @@ impl<C: Compiler> Recorder<C> {
 
     /// The launches that do the request's work, in order.
     pub fn record(client: &ComputeClient<Self>, request: &Request<'_>) -> Result<Vec<Recorded<C>>, DeviceError> {
+        // A client has one list, whichever thread launches.
+        static RECORDING: Mutex<()> = Mutex::new(());
+        let _alone = RECORDING.lock().unwrap_or_else(PoisonError::into_inner);
         let launched = request.launch_on(client);
         // Taken after a failure too, or the next request would get these launches.
         let recorded = Recorder::take(client)?;

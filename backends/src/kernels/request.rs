@@ -21,7 +21,7 @@ pub(crate) struct Request<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Work<'a> {
+pub enum Work<'a> {
     /// Stores the formula's values.
     Store(&'a Compute<'a>),
     /// Counts the positions at which the formula is true.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::formula::Compute;
-use crate::source::Launch;
-use crate::{Builtin, Call, DeviceInfo, Elem, Scalar, Transfer};
+use crate::source::{Compiled, Launch};
+use crate::{Builtin, Call, DeviceInfo, Elem, Scalar, SourceKey, Transfer};
 
 /// One device, used from one thread.
 ///
@@ -21,6 +21,9 @@ pub trait Device {
     fn use_runtime(&mut self, _runtime: Runtime) -> Result<(), DeviceError> {
         Ok(())
     }
+
+    /// Kernels from a [`KernelWriter`](crate::KernelWriter), which the device then need not compile itself.
+    fn take_compiled(&mut self, _kernels: &[(SourceKey, Arc<Compiled>)]) {}
 
     /// Memory with undefined contents, aligned to at least 256 bytes. It waits for no stream.
     /// A refusal is an [`ErrorKind::Allocation`], and leaves the device usable.

@@ -124,6 +124,7 @@ impl Device for Faulty {
 /// The outcome in words: `passed`, or a kind or `skipped` and then the message.
 pub(super) fn run(sample: &Sample, faults: &[Fault]) -> String {
     let job = Job {
+        generated: Vec::new(),
         plan: sample.prepared("cpu").plan,
         kernels: Vec::new(),
         shared_poison: None,

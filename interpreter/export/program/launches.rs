@@ -42,8 +42,8 @@ impl Program<'_> {
                 source::Argument::Bytes(bytes) => Value::Bytes(Elem::U32, bytes.clone()),
                 _ => unreachable!("CubeCL passes buffers and blocks of bytes"),
             });
-            let kernel = self.kernels.index_of(&launch.kernel).expect("it was listed");
-            self.launch(kernel, values.collect(), (launch.geometry, launch.shared), stream, body)?;
+            let kernel = self.kernels.index_of(&launch.kernel.source).expect("it was listed");
+            self.launch(kernel, values.collect(), (launch.geometry, launch.kernel.shared), stream, body)?;
         }
         Ok(())
     }

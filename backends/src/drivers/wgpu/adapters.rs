@@ -78,7 +78,7 @@ pub(crate) fn open(info: DeviceInfo) -> Result<Box<dyn Device>, DeviceError> {
         WgpuRuntime::client(&init_device(setup, RuntimeOptions { tasks_max: 32, memory_config: Default::default() }))
     };
     // Each allocation is a whole buffer of its own, so there is no offset to keep.
-    GpuDevice::open(info, driver, start_cubecl(start, |found| found.buffer.clone()))
+    GpuDevice::open(info, driver, start_cubecl(Backend::Wgpu, start, |found| found.buffer.clone()))
 }
 
 fn describe(adapter: &Adapter, index: u32, count: u32) -> DeviceInfo {
