@@ -92,6 +92,15 @@ impl Failure {
             ..Failure::new(Kind::Timeout, format!("the device's work was not done within {} s", timeout.as_secs_f64()))
         }
     }
+
+    /// It is no `timeout`, which a check may be expecting of the device.
+    pub fn too_much_for_the_host(limit: Duration) -> Failure {
+        Failure {
+            help: Some("judge fewer elements with `sample=`, or allow more with `--host-timeout SECONDS`".to_owned()),
+            spoils_worker: true,
+            ..Failure::new(Kind::Spec, format!("the host's work was not done within {} s", limit.as_secs_f64()))
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -214,6 +223,30 @@ pub(crate) struct Bench {
     pub flops_per_second: Option<f64>,
     /// The floor of `at-least=`: on the flops where there are any, else on the bytes.
     pub at_least: Option<f64>,
+    /// What timed the samples.
+    #[serde(default)]
+    pub clock: BenchClock,
+    /// How many seconds longer an execution takes when the host launches it alone and waits for it.
+    #[serde(default)]
+    pub launch_latency: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum BenchClock {
+    #[default]
+    Host,
+    /// The device's events.
+    Device,
+}
+
+impl BenchClock {
+    pub fn name(self) -> &'static str {
+        match self {
+            BenchClock::Host => "host",
+            BenchClock::Device => "device",
+        }
+    }
 }
 
 impl Bench {
@@ -224,6 +257,7 @@ impl Bench {
             ("bytes_per_second", self.bytes_per_second, "B/s"),
             ("median", Some(self.median), "s"),
             ("spread", Some(self.spread), "s"),
+            ("launch_latency", self.launch_latency, "s"),
         ]
         .into_iter()
         .filter_map(|(name, value, unit)| Some((name, value?, unit)))

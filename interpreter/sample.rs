@@ -55,7 +55,9 @@ impl Sample {
     /// What `check` says, or with `LeaveToDevice` what `run` does before it has a device.
     pub fn problems(&self, likely: LikelyErrors) -> Vec<Problem> {
         let settings = Arc::new(self.settings.clone());
-        self.suite().and_then(|suite| validate(&suite, &settings, false, likely)).unwrap_or_else(|problems| problems)
+        self.suite()
+            .and_then(|suite| validate(&suite, &settings, false, likely, &|_| ()))
+            .unwrap_or_else(|problems| problems)
     }
 
     pub fn render(&self, problems: &[Problem]) -> String {

@@ -5,11 +5,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use gpuspec_backends::{DeviceInfo, Vendor};
 
 use crate::execute;
 use crate::plan::{Planned, Planner, Settings};
+use crate::process::{Reminder, is_interrupted};
 use crate::spec::{Problem, Severity, Trial};
 use crate::suite::Suite;
 use crate::target::{Guard, Table};
@@ -37,11 +39,12 @@ pub(crate) fn validate(
     settings: &Settings,
     strict: bool,
     likely: LikelyErrors,
+    tell: &dyn Fn(&str),
 ) -> Result<Vec<Problem>, Vec<Problem>> {
     let mut devices = SampleDevices::new(settings);
     let (mut errors, mut likely_errors) = (Vec::new(), Vec::new());
     let mut wrong_checks = HashSet::new();
-    for trial in &suite.chosen {
+    for trial in to_plan(&suite.chosen, tell) {
         if wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
             continue;
         }
@@ -59,6 +62,17 @@ pub(crate) fn validate(
         .map(|warning| if strict { Problem { severity: Severity::Error, ..warning } } else { warning });
     let problems: Vec<_> = suite.unread.iter().cloned().chain(errors).chain(likely_errors).chain(warnings).collect();
     if problems.iter().any(|problem| problem.severity == Severity::Error) { Err(problems) } else { Ok(problems) }
+}
+
+/// Goes through the trials until the user interrupts, and says how far it is if that takes long.
+pub(crate) fn to_plan<'a>(trials: &'a [Trial], tell: &'a dyn Fn(&str)) -> impl Iterator<Item = &'a Trial> {
+    let (began, mut reminder) = (Instant::now(), Reminder::default());
+    trials.iter().take_while(|_| !is_interrupted()).zip(1..).map(move |(trial, number)| {
+        if reminder.is_due(began.elapsed()) {
+            tell(&format!("planning trial {number} of {}", trials.len()));
+        }
+        trial
+    })
 }
 
 /// Has every file read that these trials name on any device. Their errors are left to [`validate`].

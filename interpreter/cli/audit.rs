@@ -41,7 +41,7 @@ pub(super) fn run(Args { specs, options }: Args) -> Ended {
     let shared = Arc::new(Shared::new(options, false, ADVISOR));
     let openings = run::open_all(&shared);
     let suite = specs.gather(&shared.settings)?;
-    diagnose(&validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice)?);
+    diagnose(&validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice, &tell)?);
     let openings = match specs.nothing_chosen(&suite).map_or_else(openings, Err) {
         Err(_) if interrupt::is_interrupted() => return Ok(Exit::Interrupted),
         openings => openings.map_err(Error::untested)?,

@@ -70,7 +70,7 @@ pub(super) fn run(args: Args) -> Ended {
     let devices = args.target.iter().map(synthetic_device).collect::<Result<Vec<_>, _>>()?;
     let settings = Arc::new(args.plan.settings());
     let suite = args.specs.gather(&settings)?;
-    diagnose(&validate(&suite, &settings, args.plan.strict, LikelyErrors::Refuse)?);
+    diagnose(&validate(&suite, &settings, args.plan.strict, LikelyErrors::Refuse, &tell)?);
     if let Some(why) = args.specs.nothing_chosen(&suite) {
         return Err(Error::untested(why.replace("tested", "checked")));
     }

@@ -45,7 +45,7 @@ pub(super) fn run(args: Args) -> Ended {
     let shared = Arc::new(shared);
     let openings = run::open_all(&shared);
     let suite = specs.gather(&shared.settings)?;
-    diagnose(&validate(&suite, &shared.settings, judging.options.plan.strict, LikelyErrors::LeaveToDevice)?);
+    diagnose(&validate(&suite, &shared.settings, judging.options.plan.strict, LikelyErrors::LeaveToDevice, &tell)?);
     report.shard = shard_of(&suite, &shared);
     let openings = match specs.nothing_chosen(&suite).map_or_else(openings, Err) {
         Ok(openings) => openings,

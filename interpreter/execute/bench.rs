@@ -3,15 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gpuspec_backends::Event;
+
 use super::batches;
 use super::issue::Issuer;
 use super::ledger::{Ledger, Staged, Upload};
 use super::memory::DeviceMemory;
 use super::order::{Order, Pace};
 use super::protocol::StepResult;
-use crate::outcome::Bench;
-use crate::plan::effects::Effects;
-use crate::plan::model::{Part, Step, Timing};
+use crate::outcome::{Bench, BenchClock};
+use crate::plan::effects::{Effects, Queue};
+use crate::plan::model::{Action, Part, Step, Timing};
 
 /// Long enough that the wait at a sample's end is lost in it.
 const SAMPLE_TIME: Duration = Duration::from_millis(20);
@@ -19,6 +21,17 @@ const MOST_ROUNDS: u32 = 10_000;
 const SAMPLES: std::ops::RangeInclusive<usize> = 5..=21;
 /// After this long, the fewest samples will do.
 const ENOUGH_TIME: Duration = Duration::from_secs(2);
+/// The device's clock is believed while its time is within these shares of the host's.
+const AGREEMENT: std::ops::Range<f64> = 0.9..1.1;
+/// The events round a sample. No plan has so many.
+const MARKS: [Event; 2] = [Event(usize::MAX - 1), Event(usize::MAX)];
+
+/// Seconds for one execution, by each clock.
+#[derive(Clone, Copy)]
+struct Sample {
+    host: f64,
+    device: Option<f64>,
+}
 
 struct TimedStep<'a> {
     step: &'a Step,
@@ -40,29 +53,42 @@ pub(super) fn time(
         // Its data lies ready, so it no longer reads the device.
         timed.push(TimedStep { step, effects: Effects { needs_idle_device: false, ..effects }, upload });
     }
-    let mut sample = |rounds| sample(issuer, memory, &timed, rounds);
+    let mut sample = |rounds, is_marked| sample(issuer, memory, &timed, rounds, is_marked);
     // Finding the number of rounds is the warm-up.
     let mut rounds = 1;
-    while sample(rounds)? < SAMPLE_TIME && rounds < MOST_ROUNDS {
+    while sample(rounds, true)?.host * f64::from(rounds) < SAMPLE_TIME.as_secs_f64() && rounds < MOST_ROUNDS {
         rounds = MOST_ROUNDS.min(2 * rounds);
     }
-    let (began, mut seconds) = (Instant::now(), Vec::new());
-    while seconds.len() < *SAMPLES.start() || (seconds.len() < *SAMPLES.end() && began.elapsed() < ENOUGH_TIME) {
-        seconds.push(sample(rounds)?.as_secs_f64() / f64::from(rounds));
+    let (began, mut samples, mut latencies) = (Instant::now(), Vec::new(), Vec::new());
+    while samples.len() < *SAMPLES.start() || (samples.len() < *SAMPLES.end() && began.elapsed() < ENOUGH_TIME) {
+        let many = sample(rounds, true)?;
+        // A long execution varies by more than its latency, so it is compared with its own time on the device.
+        let one = if rounds == 1 { many } else { sample(1, false)? };
+        latencies.extend(many.device.or((rounds > 1).then_some(many.host)).map(|time| (one.host - time).max(0.0)));
+        samples.push(many);
     }
-    seconds.sort_by(f64::total_cmp);
-    let quartile = |quarter: usize| seconds[(seconds.len() - 1) * quarter / 4];
-    let median = quartile(2);
+    let by_host = quartiles(samples.iter().map(|sample| sample.host).collect());
+    let by_device = samples.iter().map(|sample| sample.device).collect::<Option<_>>().map(quartiles);
+    // A clock that is wrong must not make a slow device pass.
+    let by_device = by_device.filter(|by_device| AGREEMENT.contains(&(by_device[1] / by_host[1])));
+    let [first, median, third] = by_device.unwrap_or(by_host);
     Ok(Bench {
         line: timing.line,
-        samples: seconds.len() as u32,
+        samples: samples.len() as u32,
         rounds,
         median,
-        spread: quartile(3) - quartile(1),
+        spread: third - first,
         bytes_per_second: timing.bytes.map(|bytes| bytes / median),
         flops_per_second: timing.flops.map(|flops| flops / median),
         at_least: timing.at_least,
+        clock: if by_device.is_some() { BenchClock::Device } else { BenchClock::Host },
+        launch_latency: (!latencies.is_empty()).then(|| quartiles(latencies)[1]),
     })
+}
+
+fn quartiles(mut seconds: Vec<f64>) -> [f64; 3] {
+    seconds.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| seconds[(seconds.len() - 1) * quarter / 4])
 }
 
 /// A `write` is timed from bytes that lie ready, so that it measures the link and not the host's arithmetic.
@@ -74,16 +100,21 @@ fn pinned_upload(memory: &mut DeviceMemory<'_>, ledger: &Ledger, to: &Part) -> S
     Ok(Upload { origin, staged: Staged::Pinned(Arc::new(bytes)) })
 }
 
+/// With `is_marked`, the device times it too.
 fn sample(
     issuer: &mut Issuer<'_>,
     memory: &mut DeviceMemory<'_>,
     steps: &[TimedStep<'_>],
     rounds: u32,
-) -> StepResult<Duration> {
+    is_marked: bool,
+) -> StepResult<Sample> {
     memory.restart_clock();
     memory.wait()?;
-    let mut order = Order::new(Pace::BackToBack);
+    let (mut order, [start, end]) = (Order::new(Pace::BackToBack), MARKS);
     let began = Instant::now();
+    if is_marked {
+        memory.call(|device| device.record(start, None))?;
+    }
     for TimedStep { step, effects, upload } in (0..rounds).flat_map(|_| steps) {
         if order.waits_before(effects) {
             memory.wait()?;
@@ -93,6 +124,17 @@ fn sample(
             memory.wait()?;
         }
     }
+    if is_marked {
+        // The main queue knows nothing of the work on streams, or of where a call has put its own.
+        let is_on_main =
+            |it: &TimedStep<'_>| it.effects.queue == Queue::Main && !matches!(it.step.action, Action::Call(_));
+        if !steps.iter().all(is_on_main) {
+            memory.wait()?;
+        }
+        memory.call(|device| device.record(end, None))?;
+    }
     memory.wait()?;
-    Ok(began.elapsed())
+    let host = began.elapsed().as_secs_f64();
+    let device = if is_marked { memory.call(|device| device.seconds_between(start, end))? } else { None };
+    Ok(Sample { host: host / f64::from(rounds), device: device.map(|seconds| seconds / f64::from(rounds)) })
 }

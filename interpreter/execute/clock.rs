@@ -1,4 +1,4 @@
-//! Counts the time spent in a device's calls, which is what a check's deadline is for.
+//! Counts the time spent in a device's calls, which is what a check's deadline is for, and the time between them.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,9 +17,21 @@ pub(super) struct Reading {
     pub timeout: Option<Duration>,
     spent: Duration,
     call_began: Option<Instant>,
+    /// The time between calls, up to the last one's start.
+    on_host: Duration,
+    call_ended: Option<Instant>,
 }
 
 impl Reading {
+    pub fn on_host(&self) -> Duration {
+        self.on_host + self.call_ended.map_or(Duration::ZERO, |ended| ended.elapsed())
+    }
+
+    fn begin_call(&mut self) -> Instant {
+        (self.on_host, self.call_ended) = (self.on_host(), None);
+        *self.call_began.insert(Instant::now())
+    }
+
     pub fn is_overdue(&self) -> bool {
         self.timeout.is_some_and(|timeout| {
             self.spent + self.call_began.map_or(Duration::ZERO, |began| began.elapsed()) > timeout
@@ -33,7 +45,7 @@ impl Clock {
     }
 
     pub fn set(&self, timeout: Option<Duration>) {
-        *self.read() = Reading { timeout, ..Reading::default() };
+        *self.read() = Reading { timeout, call_ended: Some(Instant::now()), ..Reading::default() };
     }
 
     pub fn restart(&self) {
@@ -58,11 +70,11 @@ impl Timed {
 
     pub fn call<T>(&mut self, call: impl FnOnce(&mut dyn Device) -> Result<T, DeviceError>) -> StepResult<T> {
         // A wait for the clock's lock is not the device's time.
-        let began = *self.clock.read().call_began.insert(Instant::now());
+        let began = self.clock.read().begin_call();
         let result = call(&mut *self.device);
         let took = began.elapsed();
         let mut reading = self.clock.read();
-        reading.call_began = None;
+        (reading.call_began, reading.call_ended) = (None, Some(began + took));
         reading.spent += took;
         match (result?, reading.timeout) {
             (_, Some(timeout)) if reading.is_overdue() => Err(Failure::overdue(timeout).into()),

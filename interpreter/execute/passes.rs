@@ -6,7 +6,7 @@ use super::batches;
 use super::memory::WorkerState;
 use super::pass::{Pass, Purpose};
 use super::poison::OpenMatches;
-use super::protocol::{Halt, Job, StepResult};
+use super::protocol::{HOST_LACKS_MEMORY, Halt, Job, StepResult};
 use crate::outcome::{self, Bench, Failure, Kind, Outcome, Passed};
 use crate::plan::model::{Action, Sabotage, Step, StepId};
 
@@ -30,7 +30,7 @@ fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) ->
     let (plan, info) = (&job.plan, worker.device.info());
     if (info.integrated || !info.hardware) && batches::reserve(plan.bytes()).is_err() {
         let needed = bytesize::ByteSize(plan.bytes());
-        return Err(Halt::Skipped(format!("its buffers need {needed}, more than the host has free")));
+        return Err(Halt::Skipped(format!("{HOST_LACKS_MEMORY} for its buffers, which need {needed}")));
     }
     if let Some(runtime) = plan.runtime {
         worker.device.clock.set(Some(job.timeout.max(RUNTIME_START_TIME)));

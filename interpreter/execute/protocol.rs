@@ -38,6 +38,9 @@ pub(crate) struct Job {
     pub wants_held: bool,
 }
 
+/// How the reason for such a skip begins.
+pub(crate) const HOST_LACKS_MEMORY: &str = "the host has too little memory";
+
 /// The most bytes of one buffer that are sent to the runner, or saved.
 pub(crate) const LARGEST_ARRAY: u64 = 256 << 20;
 
@@ -51,8 +54,8 @@ pub(crate) enum Event {
     /// The step that begins, or a [`Closing`].
     Step(StepId),
     Call(Traced),
-    /// The worker is alive, and within its deadline.
-    Working,
+    /// The worker is alive, and within its deadline. The job has taken this long outside the device's calls.
+    Working(Duration),
     Overdue,
     Done(Outcome),
 }
@@ -131,7 +134,7 @@ impl From<EvalError> for Halt {
             EvalError::Wrong { message, help } => {
                 Failure { help: Some(help), ..Failure::new(Kind::Spec, message) }.into()
             }
-            EvalError::OutOfReach => Halt::Skipped("the host has too little memory to judge it".to_owned()),
+            EvalError::OutOfReach => Halt::Skipped(format!("{HOST_LACKS_MEMORY} to judge it")),
         }
     }
 }

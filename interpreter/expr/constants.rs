@@ -10,8 +10,10 @@ use gpuspec_backends::formula::Op;
 /// The most terms that the sums of one constant may have.
 const CONSTANT_FUEL: u64 = 10_000_000;
 
-pub(super) fn evaluate_once(tree: &Tree) -> Result<Number, EvalError> {
-    Ok(Evaluator::new(&[], &[], &[]).with_fuel(CONSTANT_FUEL).values(tree, &Positions::one(0))?.get(0))
+/// With the value comes the number of terms in its sums.
+pub(super) fn evaluate_once(tree: &Tree) -> Result<(Number, u64), EvalError> {
+    let evaluator = Evaluator::new(&[], &[], &[]).with_fuel(CONSTANT_FUEL);
+    Ok((evaluator.values(tree, &Positions::one(0))?.get(0), CONSTANT_FUEL - evaluator.fuel()))
 }
 
 /// Replaces an operation on literals with its result. An operation that fails is left unfolded, since it may never be
@@ -27,7 +29,7 @@ pub(super) fn fold(tree: Tree) -> Tree {
         }
     };
     match can_fold.then(|| evaluate_once(&tree)) {
-        Some(Ok(number)) => Tree { class: tree.class, ..Tree::number(number) },
+        Some(Ok((number, _))) => Tree { class: tree.class, ..Tree::number(number) },
         _ => tree,
     }
 }

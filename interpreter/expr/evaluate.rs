@@ -10,6 +10,9 @@ use super::memo::Memo;
 use super::tree::{Conversion, Input, Layout, Number, NumberClass, Term, Tree, View};
 use super::{arithmetic, convert, random, simd};
 
+/// More terms than any device has bytes.
+const LONGEST_RANGE: i128 = 1 << 38;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum EvalError {
     /// An error in the spec.
@@ -42,6 +45,7 @@ pub(crate) struct Evaluator<'a> {
     inputs: &'a [(Input, &'a dyn Elements)],
     /// How many more terms its sums may have.
     fuel: Cell<u64>,
+    has_limit: bool,
     own_memo: Memo,
     shared_memo: Option<&'a Memo>,
 }
@@ -72,7 +76,15 @@ pub(super) type Evaluated<T = Column> = Result<T, EvalError>;
 
 impl<'a> Evaluator<'a> {
     pub fn new(layouts: &'a [Layout], shape: &'a [u64], inputs: &'a [(Input, &'a dyn Elements)]) -> Evaluator<'a> {
-        Evaluator { layouts, shape, inputs, fuel: Cell::new(u64::MAX), own_memo: Memo::default(), shared_memo: None }
+        Evaluator {
+            layouts,
+            shape,
+            inputs,
+            fuel: Cell::new(u64::MAX),
+            has_limit: false,
+            own_memo: Memo::default(),
+            shared_memo: None,
+        }
     }
 
     /// Shares what it works out with other evaluators of the same trees and inputs.
@@ -86,7 +98,11 @@ impl<'a> Evaluator<'a> {
 
     /// Gives up once its sums have had this many terms.
     pub fn with_fuel(self, terms: u64) -> Evaluator<'a> {
-        Evaluator { fuel: Cell::new(terms), ..self }
+        Evaluator { fuel: Cell::new(terms), has_limit: true, ..self }
+    }
+
+    pub(super) fn fuel(&self) -> u64 {
+        self.fuel.get()
     }
 
     pub fn values(&self, tree: &Tree, at: &Positions) -> Evaluated {
@@ -272,6 +288,10 @@ impl<'a> Evaluator<'a> {
     pub(super) fn spend(&self, terms: i128) -> Evaluated<()> {
         let left = u64::try_from(terms.max(0)).ok().and_then(|terms| self.fuel.get().checked_sub(terms));
         self.fuel.set(left.unwrap_or(0));
+        if terms > LONGEST_RANGE && !self.has_limit {
+            let message = format!("a range of {terms} terms is over the limit of 2^38, and would take the host hours");
+            return Err(EvalError::wrong(message, "check its bounds, or write the sum in closed form"));
+        }
         left.map(drop).ok_or(EvalError::OutOfReach)
     }
 }

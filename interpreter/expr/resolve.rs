@@ -34,6 +34,10 @@ pub(crate) trait Environment {
     fn inputs_from_device(&self, tree: &Tree) -> Vec<Input>;
     /// A new key for each time that a random call is reached.
     fn random_key(&self, call: &str) -> u64;
+    /// Hears of the terms that a constant's sums had, and may call a halt.
+    fn count_terms(&self, _terms: u64, _span: &Span) -> Resolved<()> {
+        Ok(())
+    }
 }
 
 /// Where an expression stands.
@@ -143,7 +147,7 @@ impl<'a> Resolver<'a> {
                 .into());
         }
         match evaluate_once(tree) {
-            Ok(number) => Ok(number),
+            Ok((number, terms)) => self.environment.count_terms(terms, span).map(|()| number),
             Err(EvalError::Wrong { message, help }) => Err(Problem::at(span, message).help(help).into()),
             Err(EvalError::OutOfReach) => Err(Problem::at(span, "this constant is over the limit of 10,000,000 terms")
                 .help("write the sum in closed form")

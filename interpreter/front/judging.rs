@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use clap::builder::FalseyValueParser;
+use clap::builder::{FalseyValueParser, RangedU64ValueParser};
 
 use super::console::Error;
 use crate::doctor::ADVISOR;
@@ -26,6 +26,9 @@ pub(crate) struct Judging {
     /// Run each passing check again, to find stray accesses and, on CUDA, races
     #[arg(long, env = "GPUSPEC_SANITIZE", value_parser = FalseyValueParser::new(), help_heading = "Running")]
     pub sanitize: bool,
+    /// The workers for each device [default: one, and more where that pays]
+    #[arg(long, short, value_name = "N", env = "GPUSPEC_JOBS", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024), help_heading = "Running")]
+    pub jobs: Option<usize>,
     /// Run a failed check again up to N times; one that then passes is flaky, which still fails the run
     #[arg(long, value_name = "N", env = "GPUSPEC_RETRIES", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=1000), help_heading = "Running")]
     retries: u32,
@@ -56,6 +59,7 @@ impl Judging {
             Shared {
                 baseline,
                 retries: self.retries,
+                jobs: self.jobs,
                 sanitize: self.sanitize,
                 trace: trace.map(Trace::create).transpose().map_err(Error::internal)?,
                 ..Shared::new(self.options.clone(), self.bench, ADVISOR)

@@ -1,19 +1,19 @@
-//! Hands the trials to libtest-mimic, and runs each when it is asked for.
+//! Hands the trials to libtest-mimic, which reports on each.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
 use clap::Parser;
 use gpuspec_backends::cube;
 use gpuspec_backends::source::Form;
-use libtest_mimic::{Arguments, Completion, Failed};
+use libtest_mimic::Arguments;
 
+use super::results;
 use super::snapshots::{self, Assert};
 use crate::front::console::{Ended, Error, diagnose, has_color, tell};
 use crate::front::{self, Judging, compare_with_baseline, shard_of};
 use crate::plan::{Planned, SIGNATURES};
-use crate::report::model::{Status, TrialResult};
 use crate::report::{Exit, text};
 use crate::run::{self, DeviceRunner, Shared};
 use crate::spec::Trial;
@@ -30,13 +30,6 @@ struct Variables {
     judging: Judging,
 }
 
-/// The devices' runners, and what they have found so far.
-#[derive(Default)]
-struct HarnessState {
-    runners: Vec<DeviceRunner>,
-    results: Vec<TrialResult>,
-}
-
 /// `folder` is relative to the package, whose root cargo and nextest make the working directory.
 pub(crate) fn main(folder: &str, built_in: &str, assert: Assert) -> Exit {
     let package = if Path::new(folder).exists() { PathBuf::new() } else { built_in.into() };
@@ -51,8 +44,8 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     // `cargo bench` turns on the `bench` blocks.
     // Clear libtest-mimic's own flag, or it would skip the trials, which are registered as tests.
     judging.bench |= std::mem::take(&mut arguments.bench);
-    // A device runs one check at a time.
-    arguments.test_threads = Some(1);
+    // The threads become workers. libtest-mimic keeps one, so that it prints the results in order.
+    judging.jobs = arguments.test_threads.replace(1).filter(|threads| *threads > 0).or(judging.jobs);
     let is_nextest = std::env::var_os("NEXTEST").is_some();
     // Under nextest, run the trial even with `--ignored`.
     // Otherwise libtest-mimic would run nothing, and nextest would show that as a pass.
@@ -73,16 +66,16 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     let mut suite = gather(&package.join(folder), &selection, &by_libtest, &shared)?;
     let listed = suite.chosen.clone();
     suite.chosen.retain(|trial| by_libtest.admits_name(&trial.name));
-    let warnings = validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice)?;
+    let warnings = validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice, &tell)?;
 
     if !arguments.list {
         report.shard = shard_of(&suite, &shared);
     }
 
-    let mut state = HarnessState::default();
+    let mut runners = Vec::new();
     if !suite.chosen.is_empty() {
         match open(&shared) {
-            Ok(runners) => state.runners = runners,
+            Ok(opened) => runners = opened,
             // The trials are listed all the same, and each then fails with the reason.
             Err(_) if arguments.list => {}
             Err(why) => return Err(Error::untested(why)),
@@ -91,27 +84,27 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
     if arguments.list {
         let trials = listed.iter().map(|trial| {
             libtest_mimic::Trial::test(text::escape_controls(&trial.name), || Ok(()))
-                .with_ignored_flag(is_ruled_out(&mut state.runners, trial))
+                .with_ignored_flag(is_ruled_out(&mut runners, trial))
         });
         libtest_mimic::run(&arguments, trials.collect()).exit();
     }
     diagnose(&warnings);
-    for runner in &mut state.runners {
+    for runner in &runners {
         let caveat = if runner.record.hardware { "" } else { ", so no GPU is tested" };
         tell(&text::escape_controls(&format!("gpuspec runs on {}{caveat}", runner.record.title())));
-        // Planning them all first lets the compilers work ahead.
-        suite.chosen.iter().for_each(|trial| drop(runner.plan(trial)));
     }
 
-    let (began, state) = (Instant::now(), Arc::new(Mutex::new(state)));
-    let trials = listed.into_iter().map(|trial| {
-        let state = state.clone();
-        libtest_mimic::Trial::ignorable_test(text::escape_controls(&trial.name), move || {
-            state.lock().unwrap_or_else(PoisonError::into_inner).run(&trial, is_nextest)
-        })
+    // No trial is marked as ignored outside a listing, so `--ignored` runs none.
+    let (began, to_run) = (Instant::now(), if arguments.ignored { &[] } else { &suite.chosen[..] });
+    let (conclusion, results) = results::with_running(&mut runners, to_run, |results| {
+        let trials = listed.into_iter().map(|trial| {
+            let results = results.clone();
+            libtest_mimic::Trial::ignorable_test(text::escape_controls(&trial.name), move || {
+                results.lock().unwrap_or_else(PoisonError::into_inner).completion(&trial.name, is_nextest)
+            })
+        });
+        libtest_mimic::run(&arguments, trials.collect())
     });
-    let conclusion = libtest_mimic::run(&arguments, trials.collect());
-    let HarnessState { runners, results } = std::mem::take(&mut *state.lock().unwrap_or_else(PoisonError::into_inner));
     report.devices = runners.iter().map(|runner| runner.record.clone()).collect();
     report.results = results;
     report.seconds = began.elapsed().as_secs_f64();
@@ -179,28 +172,4 @@ fn is_ruled_out(runners: &mut [DeviceRunner], trial: &Trial) -> bool {
         Planned::Wrong { .. } => false,
     };
     !runners.is_empty() && runners.iter_mut().all(is_skipped)
-}
-
-impl HarnessState {
-    fn run(&mut self, trial: &Trial, is_nextest: bool) -> Result<Completion, Failed> {
-        let (mut failures, mut skips) = (Vec::new(), Vec::new());
-        for runner in &mut self.runners {
-            let planned = runner.plan(trial);
-            let result = runner.run(trial, &planned);
-            match result.status {
-                Status::Skipped => skips.push(text::escape_controls(&result.message)),
-                Status::Passed | Status::Xfailed => {}
-                _ => failures.push(text::failure(&result, &runner.record, has_color(&std::io::stdout()))),
-            }
-            self.results.push(result);
-        }
-        match (failures.is_empty(), skips.len() == self.runners.len()) {
-            (false, _) => Err(failures.join("\n\n").into()),
-            (true, true) if is_nextest => {
-                Err(format!("skipped, which nextest would show as a pass: {}", skips.join("; ")).into())
-            }
-            (true, true) => Ok(Completion::ignored_with(skips.join("; "))),
-            (true, false) => Ok(Completion::Completed),
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! Specs as libtest-mimic trials, for `cargo test` and cargo-nextest.
 
 mod libtest;
+mod results;
 mod snapshots;
 
 pub(crate) use libtest::main;

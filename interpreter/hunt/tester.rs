@@ -1,6 +1,5 @@
 //! Runs programs on the device, as checks, through the usual runner and workers.
 
-use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -14,14 +13,12 @@ use crate::outcome::{Kind, Outcome};
 use crate::plan::model::{self, Action, Rule};
 use crate::plan::{Planned, Planner, Prepared};
 use crate::process::Interrupted;
-use crate::run::{DeviceRunner, NotRun, Opening, Shared};
+use crate::run::{DeviceRunner, NotRun, Opening, Shared, WORKERS_MEMORY, cores};
 use crate::spec::{self, Literal, Location, Node, Problem, SourceFile, SpecFile, Trial};
 use crate::suite;
 
 /// CubeCL and some drivers keep every kernel that they have seen, so a worker is replaced after this many.
 const KERNELS_FOR_A_WORKER: usize = 2000;
-/// What a worker's context may take of the device.
-const WORKERS_MEMORY: u64 = 2 << 30;
 
 /// Why the hunt cannot go on.
 #[derive(Debug)]
@@ -177,10 +174,6 @@ impl Tester {
         };
         work(&mut worker.insert((runner, kernels + 1)).0)
     }
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 fn location() -> Location {

@@ -18,7 +18,7 @@ use super::observation::{observes, reaches_device};
 use super::order::Recorded;
 use super::planner::Settings;
 use super::prepared::{InheritedSettings, Prepared, Xfail, kind_named};
-use super::scope::{DeviceQueries, PlanResult, Scope};
+use super::scope::{DeviceQueries, PlanResult, Scope, halt_if_interrupted};
 use super::{memory, runtime};
 use crate::expr::{self, Defined, Stop, Value};
 use crate::spec::{Keyword, Location, Node, Problem, Span, Trial};
@@ -145,7 +145,7 @@ impl<'a> CheckPlanner<'a> {
                 Problem::at(&node.span, "this check is over the limit of 100,000 steps, with its loops unrolled");
             return Err(problem.help("use fewer rounds, or put the loop in a kernel").into());
         }
-        Ok(())
+        halt_if_interrupted()
     }
 
     #[deny(clippy::wildcard_enum_match_arm)]

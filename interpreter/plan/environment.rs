@@ -3,7 +3,7 @@
 use super::file::guarded_names;
 use super::launch::given_kernels;
 use super::memory::{GUARD_BYTES, largest_buffer, memory_kinds};
-use super::scope::{PlanResult, Scope};
+use super::scope::{PlanResult, Scope, halt_if_interrupted};
 use crate::expr::{self, Environment, Input, Layout, Stop, Tree, Value, View};
 use crate::spec::{Problem, Span};
 use crate::target::{Guard, Table};
@@ -29,7 +29,20 @@ const DEVICE_FIELDS: [&str; 17] = [
     "runtime",
 ];
 
+/// The most terms in the sums of all of one trial's constants, which take some seconds.
+const MOST_CONSTANT_TERMS: u64 = 500_000_000;
+
 impl Environment for Scope<'_> {
+    fn count_terms(&self, terms: u64, span: &Span) -> PlanResult {
+        self.queries.terms.update(|so_far| so_far + terms);
+        if self.queries.terms.get() > MOST_CONSTANT_TERMS {
+            let problem =
+                Problem::at(span, "the constants up to here are over the limit of 500,000,000 terms together");
+            return Err(problem.help("move it out of the loop, or write the sum in closed form").into());
+        }
+        halt_if_interrupted()
+    }
+
     fn declared(&self, name: &str, span: &Span) -> Option<PlanResult<Value>> {
         let own = self.frames.iter().rev().find_map(|frame| frame.get(name));
         if let Some(Value::Buffer(Input { buffer, .. }) | Value::Part(buffer, _) | Value::Rectangle(buffer, _)) = own

@@ -12,6 +12,7 @@ use crate::expr::{
     BufferId, Context, Conversion, Environment, Input, Layout, Number, NumberClass, Numeric, Resolver, Stop, Term,
     Tree, Value, View, misfit,
 };
+use crate::process::{Interrupted, is_interrupted};
 use crate::spec::{Entry, Location, Node, Problem, Span};
 
 pub(super) type PlanResult<T = ()> = Result<T, Stop>;
@@ -19,12 +20,19 @@ pub(super) type PlanResult<T = ()> = Result<T, Stop>;
 /// The host follows a rectangle row by row.
 const MOST_ROWS: u64 = 1 << 20;
 
+/// Planning one trial can take seconds.
+pub(super) fn halt_if_interrupted() -> PlanResult {
+    if is_interrupted() { Err(Stop::Skip(Interrupted.to_string())) } else { Ok(()) }
+}
+
 /// What planning has noticed on its way.
 #[derive(Default)]
 pub(super) struct DeviceQueries {
     pub words: RefCell<BTreeSet<String>>,
     pub warnings: RefCell<Vec<Problem>>,
     pub device_values: Cell<bool>,
+    /// In the sums of all constants so far.
+    pub terms: Cell<u64>,
     /// The paths that have a `{name}`, each as it was filled in, with the file that holds it.
     pub paths: RefCell<HashSet<(Location, String)>>,
 }

@@ -7,11 +7,13 @@ mod child;
 pub(crate) mod interrupt;
 mod link;
 mod parent;
+mod reminder;
 mod supervisor;
 
 pub(crate) use child::{Parent, role};
 pub(crate) use interrupt::{Interrupted, is_interrupted};
 pub(crate) use parent::{POLL, this_program};
+pub(crate) use reminder::Reminder;
 pub(crate) use supervisor::{NoReply, Reply, Supervisor, poll_until};
 
 /// Set in a worker's environment, to the job that it is there for.

@@ -73,6 +73,7 @@ fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
         for (name, value, _) in bench.figures() {
             case.add_property((format!("bench.{}.{name}", bench.line), value.to_string()));
         }
+        case.add_property((format!("bench.{}.clock", bench.line), bench.clock.name().to_owned()));
     }
     if let Some(runtime) = &result.runtime {
         case.add_property(("runtime", escape_controls(runtime).as_str()));

@@ -152,6 +152,7 @@ fn measurements(bench: &Bench, hardware: &str) -> impl Iterator<Item = Value> {
     bench.figures().map(move |(name, value, unit)| {
         let name = format!("bench.{}.{name}", bench.line);
         let mut measurement = json!({ "name": name, "value": value, "unit": unit, "hardwareInfoId": hardware });
+        measurement["metadata"] = json!({ "clock": bench.clock });
         if let Some(floor) = floor.take() {
             measurement["validators"] = json!([{ "type": "GREATER_THAN_OR_EQUAL", "value": floor }]);
         }

@@ -1,4 +1,4 @@
-//! Compiles source kernels before they are needed.
+//! Compiles kernels before they are needed.
 //! It uses worker processes, because NVRTC gains little from threads and a compiler can crash.
 
 use std::collections::{HashMap, VecDeque};
@@ -90,7 +90,7 @@ impl Compilers {
         state.asked.insert(source.clone(), None);
         state.waiting.push_back(source.clone());
         self.state.1.notify_all();
-        if state.threads < thread::available_parallelism().map_or(1, usize::from) {
+        if state.threads < super::cores() {
             state.threads += 1;
             let compilers = self.clone();
             thread::spawn(move || compilers.work());

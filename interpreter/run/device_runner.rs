@@ -1,11 +1,12 @@
-//! Runs trials on one device, one after another. `run`, `audit` and the test harness all come through here.
+//! Runs trials in one worker, one after another. `run`, `audit` and the test harness all come through here.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gpuspec_backends::DeviceId;
 
+use super::company::{self, Crowded};
 use super::compilers::Compilers;
 use super::compute_sanitizer::{Tool, Watcher, with_line_numbers};
 use super::device_worker::{DeviceWorker, NotRun};
@@ -17,14 +18,12 @@ use super::verdict::{self, Attempt};
 use super::{Advisor, Options};
 use crate::execute::protocol::{Closing, Job};
 use crate::outcome::{Held, Kind, Outcome};
-use crate::plan::model::{Action, Plan, StepId};
+use crate::plan::model::{Plan, StepId};
 use crate::plan::{Planned, Planner, Prepared, Settings};
+use crate::process::{Interrupted, is_interrupted};
 use crate::report::model::{DeviceRecord, Place, Status, TrialResult};
 use crate::report::{Baseline, text};
 use crate::spec::{Problem, Trial};
-
-/// A check that takes more than this share of a device's memory gets the device alone.
-const LARGE_SHARE: u64 = 4;
 
 /// What the devices' runners have in common.
 pub(crate) struct Shared {
@@ -34,6 +33,8 @@ pub(crate) struct Shared {
     pub writers: Writers,
     pub baseline: Option<Baseline>,
     pub retries: u32,
+    /// The workers for each device, if the user has chosen.
+    pub jobs: Option<usize>,
     pub sanitize: bool,
     pub trace: Option<Trace>,
     /// A failed `expect` comes with what the device held.
@@ -64,6 +65,7 @@ impl Shared {
             options,
             baseline: None,
             retries: 0,
+            jobs: None,
             sanitize: false,
             trace: None,
             wants_held: false,
@@ -100,9 +102,16 @@ pub(crate) struct DeviceRunner {
     pub shared: Arc<Shared>,
     /// Absent where the folder for temporary files cannot hold one.
     lock: Option<DeviceLock>,
-    /// Gets the reason for a long wait for the lock.
-    on_wait: Box<dyn Fn(&str) + Send>,
+    pub(super) tell: Tell,
+    /// The time that its jobs have taken, with the starts of new workers.
+    pub(super) busy: Duration,
 }
+
+/// A result, with the step at which it failed and what the device held there.
+type Tried = (TrialResult, (Option<StepId>, Vec<Held>));
+
+/// Gets a line for the user, such as the reason for a long wait.
+pub(super) type Tell = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What is known of a device before it is open.
 pub(super) fn bare_record(id: DeviceId) -> DeviceRecord {
@@ -111,7 +120,7 @@ pub(super) fn bare_record(id: DeviceId) -> DeviceRecord {
 }
 
 impl DeviceRunner {
-    pub fn new(worker: DeviceWorker, shared: Arc<Shared>, on_wait: impl Fn(&str) + Send + 'static) -> DeviceRunner {
+    pub fn new(worker: DeviceWorker, shared: Arc<Shared>, tell: impl Fn(&str) + Send + Sync + 'static) -> DeviceRunner {
         let info = &worker.info;
         let record = DeviceRecord {
             name: info.name.clone(),
@@ -129,8 +138,17 @@ impl DeviceRunner {
             trial: String::new(),
             watchers: HashMap::new(),
             shared,
-            on_wait: Box::new(on_wait),
+            tell: Arc::new(tell),
+            busy: Duration::ZERO,
         }
+    }
+
+    pub(super) fn start_time(&self) -> Duration {
+        self.worker.start_time
+    }
+
+    pub(super) fn try_the_device_again(&mut self) {
+        self.worker.try_again();
     }
 
     pub fn plan(&mut self, trial: &Trial) -> Planned {
@@ -138,7 +156,22 @@ impl DeviceRunner {
     }
 
     pub fn run(&mut self, trial: &Trial, planned: &Planned) -> TrialResult {
-        let (mut result, (step, held)) = self.run_once(trial, planned);
+        let first_try = self.run_once(trial, planned);
+        self.follow_up(trial, planned, first_try)
+    }
+
+    /// For one of several workers on the device.
+    pub(super) fn run_among(
+        &mut self,
+        workers: usize,
+        trial: &Trial,
+        planned: &Planned,
+    ) -> Result<TrialResult, Crowded> {
+        let (result, at_failure) = self.run_once(trial, planned);
+        Ok(self.follow_up(trial, planned, (Crowded::check(result, workers)?, at_failure)))
+    }
+
+    fn follow_up(&mut self, trial: &Trial, planned: &Planned, (mut result, (step, held)): Tried) -> TrialResult {
         if let (Some(hear), Planned::Run(prepared), Status::Failed) = (&self.shared.on_failure, planned, result.status)
         {
             hear(&Failed { trial, prepared, result: &result, step, held, runner: self });
@@ -151,11 +184,14 @@ impl DeviceRunner {
         result
     }
 
-    /// With the result come the step at which it failed, and what the device held there.
-    fn run_once(&mut self, trial: &Trial, planned: &Planned) -> (TrialResult, (Option<StepId>, Vec<Held>)) {
+    fn run_once(&mut self, trial: &Trial, planned: &Planned) -> Tried {
         let (began, mut at_failure) = (Instant::now(), Default::default());
         self.trial.clone_from(&trial.name);
         let mut result = match planned {
+            // An interrupt cuts planning short with a skip.
+            Planned::Skip(_) if is_interrupted() => {
+                TrialResult { status: Status::NotRun, message: Interrupted.to_string(), ..TrialResult::default() }
+            }
             Planned::Skip(reason) => {
                 TrialResult { status: Status::Skipped, message: reason.clone(), ..TrialResult::default() }
             }
@@ -215,7 +251,7 @@ impl DeviceRunner {
                 Ok(kernel) => (kernel, None),
                 Err(why) => (None, Some(format!("shared memory that is read before it is written: {why}"))),
             };
-        if self.is_large(&plan) {
+        if company::is_large(&plan, &self.worker.info) {
             // Their contexts take memory that the check may need.
             self.watchers.retain(|_, watcher| watcher.is_err());
         }
@@ -232,10 +268,6 @@ impl DeviceRunner {
         Ok(Attempt { cached_kernels: kernels.cached, unchecked: Vec::from_iter(unchecked), ..attempt })
     }
 
-    fn is_large(&self, plan: &Plan) -> bool {
-        self.worker.info.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE)
-    }
-
     /// Runs a job in `other`, or else in the device's own worker.
     pub(super) fn run_job(
         &mut self,
@@ -244,15 +276,22 @@ impl DeviceRunner {
         other: Option<&mut DeviceWorker>,
     ) -> Result<Attempt, NotRun> {
         job.plan.narrow_writes(&job.kernels);
-        let is_timed = job.plan.timed && job.plan.steps.iter().any(|step| matches!(step.action, Action::Bench { .. }));
-        let is_alone = is_timed || self.is_large(&job.plan);
+        let (began, is_alone) = (Instant::now(), company::needs_idle_device(&job.plan, prepared, &self.worker.info));
         let worker = other.unwrap_or(&mut self.worker);
         worker.ready()?;
-        let _held = self.lock.as_ref().map(|lock| lock.hold(is_alone, &self.on_wait)).transpose()?;
+        let _held = self.lock.as_ref().map(|lock| lock.hold(is_alone, &*self.tell)).transpose()?;
         let mut trace =
             self.shared.trace.as_ref().map(|trace| JobTrace::new(trace, &self.trial, &self.record.id, prepared));
-        let (outcome, output) =
-            worker.run(job, |step, call| trace.as_mut().map_or((), |trace| trace.hear(step, call)))?;
+        let limit = self.shared.options.host_limit(job.timeout);
+        let on_long_wait = |step: Option<StepId>, spent: Duration| {
+            let place = step.and_then(|step| prepared.places.get(step)).map(Place::of);
+            let at = place.map(|place| format!(", and is at {}:{}", place.file, place.line)).unwrap_or_default();
+            let (spent, limit) = (spent.as_secs(), limit.as_secs_f64());
+            (self.tell)(&text::escape_controls(&format!("the host has worked for {spent} s of at most {limit}{at}")));
+        };
+        let (outcome, output) = worker
+            .run(job, limit, on_long_wait, |step, call| trace.as_mut().map_or((), |trace| trace.hear(step, call)))?;
+        self.busy += began.elapsed();
         let Outcome::Failed(mut failure) = outcome else { return Ok(Attempt { output, ..Attempt::of(outcome) }) };
         if let Some(closing) = failure.step.and_then(|step| Closing::of(step, &prepared.plan)) {
             failure.message = format!("{}: {}", closing.describe(), failure.message);

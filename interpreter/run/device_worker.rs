@@ -6,7 +6,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::mpsc::Sender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuspec_backends::process::memory_file;
 use gpuspec_backends::trace::{Traced, noted_call};
@@ -15,7 +15,7 @@ use gpuspec_backends::{Backend, DeviceError, DeviceId, DeviceInfo, ErrorKind, So
 use crate::execute::protocol::{Event, Job, Request};
 use crate::outcome::{Failure, Kind, Outcome};
 use crate::plan::model::StepId;
-use crate::process::{Interrupted, NoReply, Reply, Supervisor, is_interrupted};
+use crate::process::{Interrupted, NoReply, Reminder, Reply, Supervisor, is_interrupted};
 
 const MOST_STARTS: u32 = 3;
 /// A worker reports every few milliseconds. One that is silent this long after its deadline has frozen altogether.
@@ -144,6 +144,8 @@ pub(super) fn last_words(output: &str) -> String {
 /// A worker with an open device. It is replaced whenever it dies, hangs or can no longer be trusted.
 pub(crate) struct DeviceWorker {
     pub info: DeviceInfo,
+    /// How long the device took to open.
+    pub start_time: Duration,
     launcher: WorkerLauncher,
     given_up: Option<NotRun>,
     /// The generated kernels that the present worker has been sent.
@@ -152,22 +154,33 @@ pub(crate) struct DeviceWorker {
 
 impl DeviceWorker {
     pub(super) fn open(id: DeviceId, mut launcher: WorkerLauncher) -> Result<DeviceWorker, DeviceError> {
-        Ok(DeviceWorker { info: launcher.open(id)?, launcher, given_up: None, sent: HashSet::new() })
+        let (began, info) = (Instant::now(), launcher.open(id)?);
+        Ok(DeviceWorker { info, start_time: began.elapsed(), launcher, given_up: None, sent: HashSet::new() })
     }
 
-    /// The outcome, and what was printed on the way. `on_call` hears of a traced job's calls, each with its step.
+    /// The outcome, and what was printed on the way. `on_call` hears of a traced job's calls, each with its step, and
+    /// `on_long_wait` of host work that goes on and on.
     pub(super) fn run(
         &mut self,
         mut job: Job,
+        host_limit: Duration,
+        on_long_wait: impl Fn(Option<StepId>, Duration),
         mut on_call: impl FnMut(Option<StepId>, Traced),
     ) -> Result<(Outcome, String), NotRun> {
         self.ready()?;
         job.generated.retain(|(key, _)| self.sent.insert(*key));
         let timeout = job.timeout;
-        let mut step = None;
+        let (mut step, mut reminder) = (None, Reminder::default());
         let hear = |event| match event {
             Event::Done(outcome) => Some(outcome),
             Event::Overdue => Some(Outcome::Failed(Box::new(Failure::overdue(timeout)))),
+            Event::Working(on_host) if on_host > host_limit => {
+                Some(Outcome::Failed(Box::new(Failure::too_much_for_the_host(host_limit))))
+            }
+            Event::Working(on_host) if reminder.is_due(on_host) => {
+                on_long_wait(step, on_host);
+                None
+            }
             Event::Step(begun) => {
                 step = Some(begun);
                 None
@@ -198,6 +211,11 @@ impl DeviceWorker {
             self.launcher.supervisor.discard_worker();
         }
         Ok((Outcome::Failed(Box::new(failure)), output))
+    }
+
+    /// For a device that may have been given up only because other workers held it.
+    pub(super) fn try_again(&mut self) {
+        self.given_up = None;
     }
 
     /// Starts a new worker where the last one is gone.

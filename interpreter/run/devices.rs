@@ -68,6 +68,10 @@ impl Opening {
         Opening::start(id, WorkerLauncher::new(START_TIME))
     }
 
+    pub(super) fn is_finished(&self) -> bool {
+        self.thread.is_finished()
+    }
+
     pub fn finish(self) -> Result<DeviceWorker, String> {
         joined(self.thread)
     }

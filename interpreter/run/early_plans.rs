@@ -7,8 +7,8 @@ use gpuspec_backends::DeviceInfo;
 
 use super::device_runner::Shared;
 use crate::plan::{Planned, Planner};
-use crate::process::is_interrupted;
 use crate::spec::{Problem, Severity, Trial};
+use crate::validate::to_plan;
 
 /// Plans are kept up to this many steps in all; the rest are made again when their turn comes.
 const KEPT_STEPS: usize = 200_000;
@@ -22,11 +22,11 @@ pub(super) struct EarlyPlans {
 }
 
 impl EarlyPlans {
-    pub fn of(device: DeviceInfo, trials: &[Trial], shared: &Shared) -> EarlyPlans {
+    pub fn of(device: DeviceInfo, trials: &[Trial], shared: &Shared, tell: &dyn Fn(&str)) -> EarlyPlans {
         let mut planner = Planner::new(device, shared.settings.clone());
         let (mut plans, mut errors, mut steps) = (Vec::new(), Vec::new(), 0);
         let mut wrong_checks = HashSet::new();
-        for trial in trials.iter().take_while(|_| !is_interrupted()) {
+        for trial in to_plan(trials, tell) {
             if wrong_checks.len() == ENOUGH_ERRORS || wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
                 continue;
             }

@@ -1,10 +1,11 @@
 //! The runner: workers, deadlines and verdicts. It loads no driver, and prints nothing.
 //!
-//! It receives trials and the choice of devices. Each device gets a [`DeviceRunner`], which plans a trial, has its
-//! kernels compiled, sends it to the device's worker, and makes a verdict of the outcome. What happens is sent to the
-//! caller as [`Progress`].
+//! It receives trials and the choice of devices. A [`DeviceRunner`] plans a trial, has its kernels compiled, sends it to
+//! a worker, and makes a verdict of the outcome. `jobs` gives each device one or more of them. What happens is sent to
+//! the caller as [`Progress`].
 
 mod advisor;
+mod company;
 mod compile_verdict;
 pub(crate) mod compilers;
 mod compute_sanitizer;
@@ -13,6 +14,7 @@ mod device_worker;
 mod devices;
 mod early_plans;
 mod generated;
+mod jobs;
 mod kernels;
 mod lock;
 mod options;
@@ -26,7 +28,12 @@ pub(crate) use device_runner::{DeviceRunner, Failed, Shared};
 pub(crate) use device_worker::NotRun;
 pub(crate) use devices::{DeviceChoice, Opening, enumerate, open_all};
 pub(crate) use generated::with_work;
+pub(crate) use jobs::{WORKERS_MEMORY, run_in_order};
 pub(crate) use options::{CacheOptions, Options, PlanOptions, RuntimeChoice, duration, seconds};
 pub(crate) use runner::{Progress, empty_report, run};
 pub(crate) use trace::Trace;
 pub(crate) use verdict::Attempt;
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

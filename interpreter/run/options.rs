@@ -27,7 +27,7 @@ pub(crate) struct PlanOptions {
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct CacheOptions {
-    /// Compile every source kernel anew, as a test of a compiler must
+    /// Compile every kernel anew, as a test of a compiler must
     #[arg(long, env = "GPUSPEC_NO_CACHE", value_parser = FalseyValueParser::new())]
     pub no_cache: bool,
     /// Where compiled kernels are kept [default: gpuspec in the user's cache folder]
@@ -44,6 +44,9 @@ pub(crate) struct Options {
     /// The deadline of each check's device work, in place of its own
     #[arg(long, value_name = "SECONDS", env = "GPUSPEC_TIMEOUT", value_parser = seconds)]
     pub timeout: Option<f64>,
+    /// The limit on the host's work for each check [default: ten times its deadline, and at least 600]
+    #[arg(long, value_name = "SECONDS", env = "GPUSPEC_HOST_TIMEOUT", value_parser = seconds)]
+    pub host_timeout: Option<f64>,
     /// Who owns memory and launches on CUDA and HIP
     #[arg(long, value_name = "R", env = "GPUSPEC_RUNTIME", value_enum, default_value_t)]
     pub runtime: RuntimeChoice,
@@ -119,11 +122,17 @@ impl Options {
         Arc::new(Settings { timeout: self.timeout, bench, runtime: self.runtime.fixed(), ..self.plan.settings() })
     }
 
+    /// The limit on the host's work for a check with this deadline.
+    pub(super) fn host_limit(&self, timeout: Duration) -> Duration {
+        self.host_timeout.map_or((10 * timeout).max(Duration::from_secs(600)), Duration::from_secs_f64)
+    }
+
     /// What a command needs, beside a device and a trial, to give the same result.
     pub(super) fn arguments(&self) -> Vec<String> {
         let set = self.plan.set.iter().map(|(name, value)| ("--set", format!("{name}={value}")));
         let seed = (self.plan.seed != 0).then(|| ("--seed", self.plan.seed.to_string()));
         let timeout = self.timeout.map(|timeout| ("--timeout", timeout.to_string()));
+        let timeout = timeout.into_iter().chain(self.host_timeout.map(|limit| ("--host-timeout", limit.to_string())));
         let runtime = self.runtime.fixed().map(|runtime| ("--runtime", runtime.name().to_owned()));
         set.chain(seed).chain(timeout).chain(runtime).flat_map(|(option, value)| [option.to_owned(), value]).collect()
     }

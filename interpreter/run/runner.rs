@@ -8,6 +8,7 @@ use std::time::{Instant, SystemTime};
 use super::device_runner::{DeviceRunner, Shared, bare_record};
 use super::devices::Opening;
 use super::early_plans::EarlyPlans;
+use super::run_in_order;
 use crate::process::{Interrupted, is_interrupted};
 use crate::report::model::{DeviceRecord, FORMAT, Report, Status, TrialResult};
 use crate::spec::{Problem, Trial};
@@ -17,7 +18,7 @@ use crate::suite::Shard;
 pub(crate) enum Progress<'a> {
     Opened(&'a DeviceRecord),
     Unusable(&'a str),
-    /// Why a check has been waiting for its device.
+    /// What is taking so long.
     Waiting(&'a str),
     /// Spec problems that showed only when planning for this device. An error among them ends the run.
     Problems(&'a [Problem]),
@@ -108,9 +109,10 @@ fn drive(
     shared: &Arc<Shared>,
     fail_fast: bool,
     stopped: &OnceLock<String>,
-    send: impl Fn(Message) + Clone + Send + 'static,
+    send: impl Fn(Message) + Clone + Send + Sync + 'static,
 ) {
-    let early = opening.description().map(|device| EarlyPlans::of(device, trials, shared));
+    let plan = |device| EarlyPlans::of(device, trials, shared, &|line| send(Message::Waiting(line.to_owned())));
+    let early = opening.description().map(plan);
     let mut runner = match opening.finish() {
         Ok(worker) => {
             let send = send.clone();
@@ -121,21 +123,17 @@ fn drive(
     };
     // A device that needed a second start may have changed its description.
     let early = early.filter(|early| early.planner.device == runner.planner.device);
-    let EarlyPlans { planner, plans, errors } =
-        early.unwrap_or_else(|| EarlyPlans::of(runner.planner.device.clone(), trials, shared));
+    let EarlyPlans { planner, plans, errors } = early.unwrap_or_else(|| plan(runner.planner.device.clone()));
     runner.planner = planner;
     if !errors.is_empty() {
         stopped.get_or_init(|| "a spec has an error".to_owned());
         return send(Message::Problems(errors));
     }
     send(Message::Opened(runner.record.clone()));
-    let mut plans = plans.into_iter();
-    for trial in trials.iter().take_while(|_| stopped.get().is_none() && !is_interrupted()) {
-        let planned = plans.next().unwrap_or_else(|| runner.plan(trial));
-        let result = runner.run(trial, &planned);
+    run_in_order(&mut runner, trials, plans, &|| stopped.get().is_some(), &|result| {
         if fail_fast && result.status.is_failure() {
             stopped.get_or_init(|| "--fail-fast stopped the run".to_owned());
         }
         send(Message::Finished(Box::new(result)));
-    }
+    });
 }

@@ -148,6 +148,10 @@ impl<D: Driver> Device for GpuDevice<D> {
         self.run(|engine| engine.driver_side()?.0.sync_event(event))
     }
 
+    fn seconds_between(&mut self, start: Event, end: Event) -> Result<Option<f64>, DeviceError> {
+        self.run(|engine| engine.driver.seconds_between(start, end))
+    }
+
     fn begin_graph(&mut self, graph: Graph, way: GraphWay) -> Result<(), DeviceError> {
         self.run(|engine| engine.driver_side()?.0.begin_graph(way).map(|()| engine.open_graph = Some(graph)))
     }

@@ -91,6 +91,10 @@ pub(crate) trait Driver {
         self.wait(None)
     }
 
+    fn seconds_between(&mut self, _start: Event, _end: Event) -> Result<Option<f64>, DeviceError> {
+        Ok(None)
+    }
+
     fn begin_graph(&mut self, _way: GraphWay) -> Result<(), DeviceError> {
         Err(DeviceError::lacks("graphs"))
     }

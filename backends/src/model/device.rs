@@ -76,6 +76,11 @@ pub trait Device {
         self.sync(None)
     }
 
+    /// By the device's clock, if it has one. Both events must have happened.
+    fn seconds_between(&mut self, _start: Event, _end: Event) -> Result<Option<f64>, DeviceError> {
+        Ok(None)
+    }
+
     /// Until `end_graph`, copies, memsets, kernels and events go into the graph, and nothing runs. A stream joins it
     /// by waiting for one of its events, and the main queue must have waited for every stream by the end.
     fn begin_graph(&mut self, _graph: Graph, _way: GraphWay) -> Result<(), DeviceError> {

@@ -17,7 +17,7 @@ pub(super) fn time(seconds: f64) -> String {
     }
 }
 
-/// As `4.10 TB/s, median 523 µs, spread 1.20 µs`.
+/// As `4.10 TB/s, median 523 µs by the device's clock, spread 1.20 µs, launch latency 9.10 µs`.
 pub(in crate::report) fn bench(bench: &Bench) -> String {
     let rates = [(bench.flops_per_second, "FLOP/s"), (bench.bytes_per_second, "B/s")];
     let mut floor = bench.at_least;
@@ -28,6 +28,8 @@ pub(in crate::report) fn bench(bench: &Bench) -> String {
             parts.push(rate(value, unit) + &floor.unwrap_or_default());
         }
     }
-    parts.push(format!("median {}, spread {}", time(bench.median), time(bench.spread)));
+    let (median, clock) = (time(bench.median), bench.clock.name());
+    parts.push(format!("median {median} by the {clock}'s clock, spread {}", time(bench.spread)));
+    parts.extend(bench.launch_latency.map(|latency| format!("launch latency {}", time(latency))));
     parts.join(", ")
 }

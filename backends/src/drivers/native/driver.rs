@@ -337,6 +337,13 @@ impl Driver for NativeDriver {
         unsafe { self.api()?.wait_for_event(self.event(event)?) }.map_err(as_fault)
     }
 
+    fn seconds_between(&mut self, start: Event, end: Event) -> Result<Option<f64>, DeviceError> {
+        let mut milliseconds = 0.0;
+        // SAFETY: the events are alive, and the call writes one float.
+        unsafe { self.api()?.time_between(&mut milliseconds, self.event(start)?, self.event(end)?) }?;
+        Ok(Some(f64::from(milliseconds) / 1e3))
+    }
+
     fn begin_graph(&mut self, way: GraphWay) -> Result<(), DeviceError> {
         self.graphs.begin(self.api()?, way, self.main)
     }

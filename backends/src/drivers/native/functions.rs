@@ -116,6 +116,7 @@ functions! {
     create_event = "cuEventCreate" | "hipEventCreateWithFlags" (event: &mut Object, flags: c_uint);
     destroy_event = "cuEventDestroy_v2" | "hipEventDestroy" (event: Object);
     record_event = "cuEventRecord" | "hipEventRecord" (event: Object, stream: Object);
+    time_between = "cuEventElapsedTime" | "hipEventElapsedTime" (milliseconds: &mut f32, start: Object, end: Object);
     stream_waits = "cuStreamWaitEvent" | "hipStreamWaitEvent" (stream: Object, event: Object, flags: c_uint);
     wait_for_event = "cuEventSynchronize" | "hipEventSynchronize" (event: Object);
 

@@ -1,0 +1,72 @@
+//! Keeps a trial's verdict from depending on what else runs on its device.
+
+use std::time::Duration;
+
+use gpuspec_backends::DeviceInfo;
+
+use super::{DeviceRunner, verdict};
+use crate::execute::protocol::HOST_LACKS_MEMORY;
+use crate::outcome::Kind;
+use crate::plan::model::{Action, Plan, Step};
+use crate::plan::{Planned, Prepared};
+use crate::process::is_interrupted;
+use crate::report::model::{Status, TrialResult};
+use crate::spec::Trial;
+
+/// A check that takes more than this share of a device's memory gets the device alone.
+const LARGE_SHARE: u64 = 4;
+
+pub(super) fn is_large(plan: &Plan, device: &DeviceInfo) -> bool {
+    device.memory.is_some_and(|memory| plan.bytes() > memory / LARGE_SHARE)
+}
+
+fn is_timed(plan: &Plan) -> bool {
+    plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench { .. }))
+}
+
+/// Whether no other check, of this run or another, may be under way on the device. A fault or a hang can take
+/// other processes' work with it.
+pub(super) fn needs_idle_device(plan: &Plan, prepared: &Prepared, device: &DeviceInfo) -> bool {
+    let breaks = plan.steps.last().is_some_and(Step::ends_the_check)
+        || prepared.xfails.iter().any(|xfail| matches!(xfail.kind, Some(Kind::Fault | Kind::Timeout | Kind::Crash)));
+    breaks || is_timed(plan) || is_large(plan, device)
+}
+
+/// Whether the others of so many workers must end first. They take memory and time even while they start or wait.
+pub(super) fn needs_only_worker(planned: &Planned, device: &DeviceInfo, workers: usize) -> bool {
+    let Planned::Run(prepared) = planned else { return false };
+    let asks_free_memory = |step: &Step| matches!(&step.action, Action::Call(it) if it.function.contains("MemGetInfo"));
+    let plan = &prepared.plan;
+    let is_over_its_share = device.memory.is_some_and(|memory| plan.bytes() > memory / (2 * workers as u64));
+    workers > 1 && (is_over_its_share || is_timed(plan) || plan.all_steps().any(asks_free_memory))
+}
+
+/// A result that the other workers may have caused, by taking the memory, the time or the whole device.
+pub(super) struct Crowded {
+    result: Box<TrialResult>,
+    workers: usize,
+}
+
+impl Crowded {
+    /// Gives back any other result.
+    pub fn check(result: TrialResult, workers: usize) -> Result<TrialResult, Crowded> {
+        let is_doubtful = match result.status {
+            Status::Failed => matches!(result.kind, Some(Kind::Allocation | Kind::Timeout)),
+            Status::Skipped => result.message.starts_with(HOST_LACKS_MEMORY),
+            Status::NotRun => true,
+            _ => false,
+        };
+        let is_crowded = is_doubtful && workers > 1 && !is_interrupted();
+        if is_crowded { Err(Crowded { result: Box::new(result), workers }) } else { Ok(result) }
+    }
+
+    /// The second run decides, unless sharing the device cannot explain a timeout: then the check hangs now and then.
+    pub fn run_alone(self, runner: &mut DeviceRunner, trial: &Trial, planned: &Planned) -> TrialResult {
+        runner.try_the_device_again();
+        let alone = runner.run(trial, planned);
+        let timeout = if let Planned::Run(prepared) = planned { prepared.timeout } else { Duration::ZERO };
+        let is_explained =
+            self.result.kind != Some(Kind::Timeout) || alone.seconds * self.workers as f64 >= timeout.as_secs_f64();
+        if is_explained || alone.status.is_failure() { alone } else { verdict::after_retry(*self.result, &alone, 2) }
+    }
+}
