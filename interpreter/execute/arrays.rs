@@ -4,7 +4,7 @@ use super::judge::Judged;
 use super::ledger::{Absent, Ledger, Origin};
 use super::protocol::LARGEST_ARRAY;
 use crate::expr::EvalError;
-use crate::outcome::Held;
+use crate::outcome::{Held, Kind};
 use crate::plan::model::{Action, Part, Plan, StepId};
 
 /// The most uploads whose values are kept, and their bytes together.
@@ -27,13 +27,16 @@ pub(crate) struct Given {
 
 impl Arrays {
     /// Follows the plan up to the step that failed, or with none to its end.
-    pub fn of(plan: &Plan, failed: Option<StepId>, held: Option<&[Held]>) -> Arrays {
-        let (mut ledger, mut arrays) = (Ledger::new(&plan.buffers), Arrays { given: Vec::new(), judged: None });
-        let mut room = MOST_BYTES;
-        for step in plan.steps_that_happen().take_while(|step| failed.is_none_or(|failed| step.id <= failed)) {
+    pub fn of(plan: &Plan, failed: Option<StepId>, kind: Option<Kind>, held: &[Held]) -> Arrays {
+        let held = kind.is_some_and(Kind::is_wrong_result).then_some(held);
+        let mut ledger = Ledger::new(plan, &|step| held.is_some() && failed == Some(step));
+        let (mut arrays, mut room) = (Arrays { given: Vec::new(), judged: None }, MOST_BYTES);
+        // A step that the worker's host could not work out is not tried again.
+        let end = failed.map_or(usize::MAX, |failed| failed + usize::from(kind != Some(Kind::Spec)));
+        for step in plan.steps_that_happen().take_while(|step| step.id < end) {
             let origin = step.effects().uploads.map(|(part, data)| {
                 let (layout, size) = (&plan.buffers[part.buffer], part.size(&plan.buffers));
-                let origin = ledger.prepare_upload(part, data, Vec::new()).map(|upload| upload.origin);
+                let origin = ledger.prepare_upload(step.id, part, data, Vec::new()).map(|upload| upload.origin);
                 let bytes = || {
                     if size > room.min(LARGEST_ARRAY) || arrays.given.len() >= MOST_UPLOADS {
                         return Err("it is over the limit on what is saved".to_owned());
@@ -49,9 +52,9 @@ impl Arrays {
             });
             if let (Action::Expect(expectation), Some(held)) = (&step.action, held.filter(|_| failed == Some(step.id)))
             {
-                arrays.judged = Some(Judged::of(plan, step.id, expectation, &mut ledger, held));
+                arrays.judged = Some(Judged::of(plan, step.id, expectation, &ledger, held));
             }
-            ledger.record(&step.action, origin, true);
+            ledger.record(step, origin);
         }
         arrays
     }

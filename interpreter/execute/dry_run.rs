@@ -3,7 +3,7 @@
 use super::ledger::{Absent, COSTLY, Ledger, Origin, borrowed};
 use crate::expr::{EvalError, Evaluator, Positions, Tree, View};
 use crate::plan::Prepared;
-use crate::plan::model::{Action, Data, Part, Rule};
+use crate::plan::model::{Action, Data, Part, Rule, Step};
 use crate::spec::Problem;
 
 const END_LANES: u64 = 128;
@@ -12,12 +12,12 @@ const MOST_STEPS: usize = 1000;
 
 /// What this misses is still found when the check runs.
 pub(crate) fn dry_run(prepared: &Prepared) -> Result<(), Problem> {
-    let mut ledger = Ledger::new(&prepared.plan.buffers);
+    let mut ledger = Ledger::of_recipes(&prepared.plan.buffers);
     for (step, place) in
         prepared.plan.steps_that_happen().map(|step| (step, &prepared.places[step.id])).take(MOST_STEPS)
     {
         if step.fails.is_none()
-            && let Err(EvalError::Wrong { message, help }) = try_step(&mut ledger, &step.action)
+            && let Err(EvalError::Wrong { message, help }) = try_step(&mut ledger, step)
         {
             return Err(Problem::at(place, message).help(help));
         }
@@ -26,9 +26,9 @@ pub(crate) fn dry_run(prepared: &Prepared) -> Result<(), Problem> {
 }
 
 #[deny(clippy::wildcard_enum_match_arm)]
-fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
+fn try_step(ledger: &mut Ledger, step: &Step) -> Result<(), EvalError> {
     let mut uploaded = None;
-    match action {
+    match &step.action {
         Action::Allocate { whole: to, contents: Some(data), .. }
         | Action::Write { to, data, .. }
         | Action::Host { whole: to, data } => {
@@ -36,7 +36,7 @@ fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
         }
         // Recording this copy could make the ledger work out its whole source.
         Action::Copy { from, to, .. } if ledger.given(from.buffer).cost > COSTLY => {
-            ledger.give(to, unknown(ledger, to));
+            ledger.lose(to);
             return Ok(());
         }
         Action::Compute { to, kernel, .. } => try_tree(ledger, &kernel.reference(), Some(to), false)?,
@@ -65,7 +65,7 @@ fn try_step(ledger: &mut Ledger, action: &Action) -> Result<(), EvalError> {
         | Action::Sync(_)
         | Action::Bench { .. } => {}
     }
-    ledger.record(action, uploaded, false);
+    ledger.record(step, uploaded);
     Ok(())
 }
 

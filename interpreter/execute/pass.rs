@@ -13,7 +13,7 @@ use super::order::{Order, Pace};
 use super::poison::{OpenMatches, PoisonTracker};
 use super::protocol::{Closing, Halt, Job, StepResult};
 use super::{bench, printed, sabotage, vacuous};
-use crate::expr::{BufferId, EvalError, View};
+use crate::expr::{BufferId, EvalError};
 use crate::outcome::{Bench, Failure, Kind, Probe};
 use crate::plan::effects::{Effects, Queue};
 use crate::plan::model::{Action, Data, InGraph, Part, Plan, Step, StepId, Timing};
@@ -40,8 +40,6 @@ pub(super) struct Pass<'a> {
     poison: PoisonTracker<'a>,
     /// The last step that left work on a stream. An error that shows in a later wait is reported there.
     last_on_stream: StepId,
-    /// The last step that reads a `reference`. The ledger need keep none after it.
-    last_reference: StepId,
     /// The conditions that have held without reading the device.
     vacuous: BTreeSet<StepId>,
     probes: Vec<Probe>,
@@ -59,7 +57,6 @@ impl<'a> Pass<'a> {
         work: impl FnOnce(&mut Pass<'a>) -> StepResult<T>,
     ) -> StepResult<T> {
         let plan = &job.plan;
-        let reads_reference = |step: &&Step| step.effects().trees.iter().any(|tree| tree.reads_view(View::Reference));
         let poison = PoisonTracker::new(plan, if let Purpose::Judge(open) = purpose { open.passes() } else { 0 });
         worker.device.clock.restart();
         let mut pass = Pass {
@@ -70,13 +67,12 @@ impl<'a> Pass<'a> {
             order: Order::new(Pace::StepByStep),
             issuer: Issuer::new(job, !matches!(purpose, Purpose::Time)),
             memory: DeviceMemory::new(&plan.buffers, worker, poison.patterns()),
-            ledger: Ledger::new(&plan.buffers),
+            ledger: Ledger::new(plan, &|_| !matches!(purpose, Purpose::Time)),
             poison,
             last_on_stream: 0,
             vacuous: BTreeSet::new(),
             probes: Vec::new(),
             replayed_writes: HashMap::new(),
-            last_reference: plan.all_steps().filter(reads_reference).last().map_or(0, |step| step.id),
         };
         match work(&mut pass) {
             Err(Halt::Failed(failure)) if failure.spoils_worker => Err(Halt::Failed(failure)),
@@ -226,7 +222,7 @@ impl<'a> Pass<'a> {
 
     /// Gives the step to the device, judges it, and notes what it did.
     fn act(&mut self, step: &Step, effects: &Effects<'_>) -> StepResult {
-        let upload = effects.uploads.map(|(to, data)| self.prepare_upload(to, data)).transpose()?;
+        let upload = effects.uploads.map(|(to, data)| self.prepare_upload(step.id, to, data)).transpose()?;
         let on_device = self.plan.action_on_device(step);
         let mut derived = None;
         if let Some(action) = &on_device {
@@ -250,12 +246,12 @@ impl<'a> Pass<'a> {
         if let Some((buffer, derived)) = derived {
             self.poison.add_derived(buffer, derived);
         }
-        self.ledger.record(&step.action, upload.map(|upload| upload.origin), step.id < self.last_reference);
+        self.ledger.record(step, upload.map(|upload| upload.origin));
         Ok(())
     }
 
     fn judge(&mut self, step: &Step) -> StepResult {
-        let (memory, ledger, poison) = (&mut self.memory, &mut self.ledger, &self.poison);
+        let (memory, ledger, poison) = (&mut self.memory, &self.ledger, &self.poison);
         let readings = &Readings::default();
         let mut judge = Judge { plan: self.plan, step: step.id, earlier: None, memory, ledger, poison, readings };
         match self.purpose {
@@ -273,9 +269,9 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn prepare_upload(&mut self, to: &Part, data: &Data) -> StepResult<Upload> {
+    fn prepare_upload(&mut self, step: StepId, to: &Part, data: &Data) -> StepResult<Upload> {
         let trees = Vec::from_iter(data.formula());
         let got = judge::download_inputs(&mut self.memory, &self.poison, &trees, &[], to.range.clone())?;
-        Ok(self.ledger.prepare_upload(to, data, got)?)
+        Ok(self.ledger.prepare_upload(step, to, data, got)?)
     }
 }

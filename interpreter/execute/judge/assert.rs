@@ -10,7 +10,6 @@ use crate::plan::model::{Assertion, Side};
 impl Judge<'_, '_> {
     pub(super) fn assert(&mut self, assertion: &Assertion) -> StepResult {
         let condition = &assertion.condition;
-        self.ledger.settle_inputs(condition, false);
         let mut inputs = download_inputs(self.memory, self.poison, &[condition], &[], 0..1)?;
         inputs.extend(self.ledger.inputs([condition]));
         let inputs = borrowed(&inputs);

@@ -9,7 +9,7 @@ use super::batch::{BatchJudge, Tally};
 use super::{Judge, download_inputs};
 use crate::execute::batches;
 use crate::execute::clock::Timed;
-use crate::execute::ledger::{COSTLY, Inputs, Stored, borrowed};
+use crate::execute::ledger::{Inputs, Stored, borrowed};
 use crate::execute::memory::{STAGING_BYTES, pipeline};
 use crate::execute::poison::{PoisonScanner, Scanned};
 use crate::execute::protocol::StepResult;
@@ -133,8 +133,7 @@ impl Judge<'_, '_> {
 
     pub(super) fn expect_on_host(&mut self, expectation: &Expectation, chosen: &Chosen) -> StepResult {
         let (part, trees) = (&expectation.part, expectation.trees());
-        trees.iter().for_each(|tree| self.ledger.settle_inputs(tree, false));
-        let is_costly = trees.iter().any(|tree| self.ledger.cost(tree) > COSTLY);
+        let is_costly = trees.iter().any(|tree| self.ledger.is_costly(tree));
         let (mut chunked, reach) = self.chunked_buffers(expectation);
         if part.is_rectangle() {
             chunked[0].rectangle = Some((part.clone(), self.memory.download(part)?));

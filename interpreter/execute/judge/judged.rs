@@ -29,7 +29,7 @@ impl Judged {
         plan: &Plan,
         step: StepId,
         expectation: &Expectation,
-        ledger: &mut Ledger,
+        ledger: &Ledger,
         held: &[Held],
     ) -> Result<Judged, String> {
         let (part, elem) = (&expectation.part, plan.buffers[expectation.part.buffer].elem);
@@ -46,7 +46,6 @@ impl Judged {
         let mut judged = Judged { positions, shape, actual, expected: None, allowed: Vec::new() };
         let Rule::Equals(data, tolerance) = &expectation.rule else { return Ok(judged) };
 
-        expectation.trees().into_iter().for_each(|tree| ledger.settle_inputs(tree, false));
         let mut inputs = ledger.inputs(expectation.trees());
         inputs.extend(read.iter().map(|Held { buffer, start, bytes }| {
             let stored = Stored { elem: plan.buffers[*buffer].elem, start: *start, bytes: bytes.clone() };

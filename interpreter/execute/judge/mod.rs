@@ -30,7 +30,7 @@ pub(super) struct Judge<'a, 'pass> {
     /// What the passes before this one have left open at this step. `None` in the first pass.
     pub earlier: Option<&'a PoisonMatches>,
     pub memory: &'a mut DeviceMemory<'pass>,
-    pub ledger: &'a mut Ledger,
+    pub ledger: &'a Ledger,
     pub poison: &'a PoisonTracker<'pass>,
     pub readings: &'a Readings,
 }

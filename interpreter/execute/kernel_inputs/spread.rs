@@ -9,7 +9,7 @@ use roaring::RoaringTreemap;
 
 use crate::execute::batches;
 use crate::execute::judge::parts_read;
-use crate::execute::ledger::{Contents, Inputs, Origin, Stored, borrowed, reference};
+use crate::execute::ledger::{Inputs, Origin, Stored, borrowed, reference};
 use crate::execute::memory::DeviceMemory;
 use crate::execute::protocol::StepResult;
 use crate::expr::{BufferId, Elements, EvalError, Evaluator, Fold, Input, NumberClass, Positions, Term, Tree, View};
@@ -68,16 +68,12 @@ pub(super) fn outputs(
         }
         // A NaN reaches just those outputs that depend on it.
         Kernel::Builtin(kernel) => {
-            let contents =
-                |part: &Part| Contents::new(layouts[part.buffer].elements(), Origin::new(marks(part.buffer), 0));
-            let contents: Vec<Contents> = inputs.iter().map(contents).collect();
-            let operand = |(part, contents): (&Part, _)| reference::Operand {
-                contents,
-                start: part.range.start,
+            let operand = |part: &Part| reference::Operand {
+                source: Origin { shift: part.range.start as i64, ..Origin::new(marks(part.buffer), 0) },
                 shape: part.shape(layouts),
             };
-            let results =
-                reference::of(*kernel, Elem::F64, &inputs.iter().zip(&contents).map(operand).collect::<Vec<_>>())?;
+            let operands = inputs.iter().map(operand).collect();
+            let results = reference::of(*kernel, Elem::F64, operands, output.elements() as f64)?;
             positions_where(output, |at| {
                 let values = results.values(&at.shifted(-(output.range.start as i64)))?;
                 Ok(values.floats().iter().map(|value| value.is_nan()).collect())

@@ -1,27 +1,27 @@
 //! What each kind of step does to the host's account of the buffers.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use gpuspec_backends::{Builtin, HostBuffer, Scalar};
 
-use super::contents::{Absent, Contents, Origin, Packed, Recipe, Reinterpreted, Repeated, Stored, Unrounded};
-use super::reference;
+use super::contents::{Absent, COSTLY, Contents, Origin, Packed, Recipe, Reinterpreted, Repeated, unforeseen};
+use super::needs::{self, INDIRECTION, Need, VIEWS, known_range};
+use super::reference::{self, Operand, Reading};
+use super::values::{bytes_of, kept, unrounded};
 use crate::execute::batches;
-use crate::expr::{self, BufferId, Column, Elements, EvalError, Input, Layout, Memo, Tree, View};
+use crate::expr::{BufferId, Elements, EvalError, Input, Layout, Memo, Term, Tree, View};
 use crate::plan::UNKNOWN_REFERENCE_HELP;
-use crate::plan::model::{Action, Argument, Data, Part};
+use crate::plan::model::{Action, Argument, Data, Part, Plan, Step, StepId};
 
-/// Elements that cost more than this are worked out once and kept, or a chain of recipes would cost ever more.
-pub(crate) const COSTLY: u64 = 400;
-/// Up to this many bytes, keeping elements is cheaper than computing them twice.
+/// Up to this many bytes, values take too little memory to be worth working out twice.
 const SMALL: u64 = 16 << 20;
-
-/// A recipe that costs more than this, and cannot be turned into bytes, is dropped. Evaluating so long a chain of
+/// More than that are worked out again, if their inputs cost no more than this.
+const CHEAP: u64 = 16;
+/// A recipe that costs more than this, and cannot be turned into values, is dropped. Evaluating so long a chain of
 /// recipes would overflow the stack.
 const MAX_RECIPE_COST: u64 = 1000;
-/// What reading through a copy's source adds to an element's cost.
-const INDIRECTION: u64 = 50;
 /// A copy of more runs than this becomes one run. Each copy within a buffer could double them.
 const MOST_COPIED_RUNS: usize = 64;
 
@@ -56,56 +56,68 @@ impl Staged {
     }
 }
 
-impl Origin {
-    /// Works out the elements of a part, row after row.
-    pub fn fill(&self, part: &Part, bytes: &mut [u8]) -> Result<(), EvalError> {
-        let mut rows = part.rows().zip(bytes.chunks_mut(part.width() as usize * self.elements.elem().size()));
-        rows.try_for_each(|(row, bytes)| {
-            let start = row.range.start.wrapping_add_signed(self.shift);
-            batches::fill_bytes(&*self.elements, start, self.cost > COSTLY, bytes)
-        })
-    }
-}
-
 pub(crate) struct Ledger {
     pub layouts: Arc<[Layout]>,
     given: Vec<Arc<Contents>>,
     references: Vec<Arc<Contents>>,
+    /// By each step's id.
+    needs: Vec<Need>,
 }
 
 impl Ledger {
-    pub fn new(layouts: &[Layout]) -> Ledger {
+    /// It can answer for the expectations and assertions that `is_judged`, and for no others.
+    pub fn new(plan: &Plan, is_judged: &dyn Fn(StepId) -> bool) -> Ledger {
+        Ledger { needs: needs::of(plan, is_judged), ..Ledger::of_recipes(&plan.buffers) }
+    }
+
+    /// It holds a recipe for all that is given, and no references.
+    pub fn of_recipes(layouts: &[Layout]) -> Ledger {
         let empty = |view: View| {
             layouts.iter().map(|layout| Arc::new(Contents::new(layout.elements(), absent(layout, view)))).collect()
         };
-        Ledger { layouts: layouts.into(), given: empty(View::Given), references: empty(View::Reference) }
+        let (given, references) = (empty(View::Given), empty(View::Reference));
+        Ledger { layouts: layouts.into(), given, references, needs: Vec::new() }
     }
 
-    /// Notes what the step does. `uploaded` is its data, if it has any. Without `keeps_references`, no later step
-    /// reads a reference, so none is made for a kernel's output.
+    fn need(&self, step: StepId) -> Need {
+        self.needs.get(step).cloned().unwrap_or_else(|| Need { views: vec![View::Given], ..Need::default() })
+    }
+
+    /// Notes what the step does, and lets go of what it was the last to read. `uploaded` is its data, if it has any.
+    pub fn record(&mut self, step: &Step, uploaded: Option<Origin>) {
+        let need = self.need(step.id);
+        self.record_action(&step.action, uploaded, &need);
+        let is_written = |input: &Input| {
+            need.views.contains(&input.view) && step.effects().writes.iter().any(|part| part.buffer == input.buffer)
+        };
+        for &input in need.last_reads.iter().filter(|input| !is_written(input)) {
+            let Layout { elem, .. } = self.layouts[input.buffer];
+            *self.slot(input) = Arc::new(Contents::new(self.layouts[input.buffer].elements(), unforeseen(elem)));
+        }
+    }
+
     #[deny(clippy::wildcard_enum_match_arm)]
-    pub fn record(&mut self, action: &Action, uploaded: Option<Origin>, keeps_references: bool) {
+    fn record_action(&mut self, action: &Action, uploaded: Option<Origin>, need: &Need) {
         if let Some(rows) = action.by_rows(&self.layouts) {
-            return rows.for_each(|row| self.record(&row, None, keeps_references));
+            return rows.for_each(|row| self.record_action(&row, None, need));
         }
         match action {
             Action::Allocate { whole: to, .. } | Action::Write { to, .. } | Action::Host { whole: to, .. } => {
                 if let Some(origin) = uploaded {
-                    self.give(to, origin);
+                    self.give(to, origin, need);
                 }
             }
             Action::Free { buffer, .. } => self.forget(&Part::whole(*buffer, &self.layouts)),
-            Action::Memset { to, byte, .. } => self.give_byte(to, *byte),
-            Action::Copy { from, to, .. } => self.copy(from, to),
+            Action::Memset { to, byte, .. } => self.give_byte(to, *byte, need),
+            Action::Copy { from, to, .. } => self.copy(from, to, need),
             Action::Poison(part) => self.forget(part),
-            Action::Compute { .. }
-            | Action::Builtin { .. }
-            | Action::Launch { .. }
-            | Action::Cube { .. }
-            | Action::Call(_)
-                if !keeps_references => {}
-            Action::Compute { to, kernel, .. } => self.compute(to, &kernel.reference()),
-            Action::Builtin { kernel, inputs, output, .. } => self.builtin(*kernel, inputs, output),
+            Action::Compute { to, .. } | Action::Builtin { output: to, .. }
+                if !need.views.contains(&View::Reference) =>
+            {
+                self.set(to, View::Reference, unforeseen(self.layouts[to.buffer].elem))
+            }
+            Action::Compute { to, kernel, .. } => self.compute(to, &kernel.reference(), need),
+            Action::Builtin { kernel, inputs, output, .. } => self.builtin(*kernel, inputs, output, need),
             Action::Launch { writes, .. } => writes.iter().for_each(|part| self.lose_reference(part, BY_KERNEL)),
             Action::Cube { arguments, .. } => {
                 arguments.iter().filter_map(Argument::part).for_each(|part| self.lose_reference(part, BY_KERNEL))
@@ -125,20 +137,20 @@ impl Ledger {
     }
 
     /// Evaluates what is worth keeping as bytes; the rest stays a recipe. `got` holds what it reads from the device.
-    pub fn prepare_upload(&mut self, to: &Part, data: &Data, got: Inputs) -> Result<Upload, EvalError> {
+    pub fn prepare_upload(&self, step: StepId, to: &Part, data: &Data, got: Inputs) -> Result<Upload, EvalError> {
+        let (origin, elem) = (self.origin(to, data, got), self.layouts[to.buffer].elem);
         let tree = match data {
-            Data::Listed { bytes, .. } => {
-                return Ok(Upload { origin: self.origin(to, data, got), staged: Staged::Bytes(bytes.clone()) });
-            }
+            Data::Listed { bytes, .. } => return Ok(Upload { origin, staged: Staged::Bytes(bytes.clone()) }),
             Data::Formula(tree) => tree,
         };
-        self.settle_inputs(tree, false);
-        let origin = self.origin(to, data, got);
-        let elem = origin.elements.elem();
         if self.layouts[to.buffer].is_host {
             return Ok(Upload { origin: unrounded(&origin, to.range.clone())?, staged: Staged::No });
         }
-        if to.elements() * elem.size() as u64 > SMALL && origin.cost <= COSTLY && !to.is_rectangle() {
+        let size = to.size(&self.layouts);
+        let is_kept = self.need(step).is_kept
+            && !is_cheap(&origin, tree.nodes().count())
+            && (origin.cost > MAX_RECIPE_COST || batches::reserve(size).is_ok());
+        if size > SMALL && !is_kept && !to.is_rectangle() {
             return Ok(Upload { origin, staged: Staged::No });
         }
         let bytes = Arc::new(bytes_of(&origin, to)?);
@@ -151,17 +163,20 @@ impl Ledger {
     /// All that the spec has given the buffer so far.
     pub fn given(&self, buffer: BufferId) -> Origin {
         let contents = self.given[buffer].clone();
-        Origin { cost: contents.cost(), elements: contents, shift: 0 }
+        Origin { cost: contents.cost, elements: contents, shift: 0 }
     }
 
     fn contents(&self, input: Input) -> &Arc<Contents> {
         &(if input.view == View::Reference { &self.references } else { &self.given })[input.buffer]
     }
 
-    fn contents_mut(&mut self, input: Input) -> &mut Contents {
-        Arc::make_mut(
-            &mut (if input.view == View::Reference { &mut self.references } else { &mut self.given })[input.buffer],
-        )
+    fn slot(&mut self, input: Input) -> &mut Arc<Contents> {
+        &mut (if input.view == View::Reference { &mut self.references } else { &mut self.given })[input.buffer]
+    }
+
+    fn set(&mut self, part: &Part, view: View, source: Origin) {
+        let contents = Arc::make_mut(self.slot(Input { buffer: part.buffer, view }));
+        part.rows().for_each(|row| contents.set(row.range, source.clone()));
     }
 
     /// The inputs of the trees that the host holds, as they are now.
@@ -170,10 +185,8 @@ impl Ledger {
         held.map(|input| (input, self.contents(input).clone() as Arc<dyn Elements>)).collect()
     }
 
-    pub fn cost(&self, tree: &Tree) -> u64 {
-        let reads =
-            tree.reads().filter(|(input, _)| input.view != View::Got).map(|(input, _)| self.contents(input).cost());
-        reads.fold(tree.nodes().count() as u64 + if tree.has_reduction() { COSTLY } else { 0 }, u64::saturating_add)
+    pub fn is_costly(&self, tree: &Tree) -> bool {
+        cost(tree, |input| self.contents(input).cost) > COSTLY
     }
 
     /// `got` holds what a formula reads from the device.
@@ -182,43 +195,47 @@ impl Ledger {
             Data::Listed { elem, bytes } => {
                 Origin::new(Packed { elem: *elem, part: part.clone(), bytes: bytes.clone() }, 0)
             }
-            Data::Formula(tree) => self.recipe(part.buffer, tree, got, false),
+            Data::Formula(tree) => self.recipe(part, tree, got, false),
         }
     }
 
-    fn recipe(&self, buffer: BufferId, tree: &Tree, mut inputs: Inputs, is_exact: bool) -> Origin {
-        inputs.extend(self.inputs([tree]));
-        let output = self.layouts[buffer].clone();
-        Origin::new(
-            Recipe {
-                tree: tree.clone(),
-                layouts: self.layouts.clone(),
-                output,
-                inputs,
-                is_exact,
-                memo: Memo::default(),
-            },
-            self.cost(tree),
-        )
+    fn recipe(&self, to: &Part, tree: &Tree, mut inputs: Inputs, is_exact: bool) -> Origin {
+        let mut ranges: BTreeMap<Input, Vec<Range<u64>>> = BTreeMap::new();
+        for node in tree.nodes() {
+            if let Term::Read(input, _) | Term::Scan(_, input, _) = node.term
+                && input.view != View::Got
+            {
+                let (layout, is_scan) = (&self.layouts[input.buffer], matches!(node.term, Term::Scan(..)));
+                let known = known_range(layout, &node.operands, &to.range).filter(|_| !is_scan);
+                ranges.entry(input).or_default().push(known.unwrap_or(0..layout.elements()));
+            }
+        }
+        let held = BTreeMap::from_iter(ranges.iter().map(|(input, it)| (*input, self.contents(*input).excerpt(it))));
+        let cost = cost(tree, |input| held[&input].cost);
+        inputs.extend(held.into_iter().map(|(input, contents)| (input, contents as Arc<dyn Elements>)));
+        let (layouts, output) = (self.layouts.clone(), self.layouts[to.buffer].clone());
+        Origin::new(Recipe { tree: tree.clone(), layouts, output, inputs, is_exact, memo: Memo::default() }, cost)
     }
 
-    pub fn give(&mut self, part: &Part, source: Origin) {
-        for view in [View::Given, View::Reference] {
-            let contents = self.contents_mut(Input { buffer: part.buffer, view });
-            part.rows().for_each(|row| contents.set(row.range, source.clone()));
+    fn give(&mut self, part: &Part, source: Origin, need: &Need) {
+        for view in VIEWS {
+            let is_read = need.views.contains(&view);
+            self.set(part, view, if is_read { source.clone() } else { unforeseen(source.elements.elem()) });
         }
     }
 
-    fn give_byte(&mut self, part: &Part, byte: u8) {
+    /// For a dry run, which leaves an expression untried if it reads one of these elements.
+    pub fn lose(&mut self, part: &Part) {
+        self.set(part, View::Given, Origin::new(Absent(self.layouts[part.buffer].elem, EvalError::OutOfReach), 0));
+    }
+
+    fn give_byte(&mut self, part: &Part, byte: u8, need: &Need) {
         let elem = self.layouts[part.buffer].elem;
-        self.give(part, Origin::new(Repeated(elem, Scalar::new(elem, u64::from_le_bytes([byte; 8])).bits), 0));
+        self.give(part, Origin::new(Repeated(elem, Scalar::new(elem, u64::from_le_bytes([byte; 8])).bits), 0), need);
     }
 
     fn forget(&mut self, part: &Part) {
-        for view in [View::Given, View::Reference] {
-            let source = absent(&self.layouts[part.buffer], view);
-            self.contents_mut(Input { buffer: part.buffer, view }).set(part.range.clone(), source);
-        }
+        VIEWS.into_iter().for_each(|view| self.set(part, view, absent(&self.layouts[part.buffer], view)));
     }
 
     /// The host cannot follow a source kernel or a call. Whatever is made from these elements has no reference either.
@@ -226,26 +243,30 @@ impl Ledger {
         let Layout { name, elem, .. } = &self.layouts[part.buffer];
         let message = format!("this needs the reference of an element of `{name}` that {writer} may have written");
         let source = Origin::new(Absent(*elem, EvalError::wrong(message, help)), 0);
-        self.contents_mut(Input { buffer: part.buffer, view: View::Reference }).set(part.range.clone(), source);
+        self.set(part, View::Reference, source);
     }
 
-    fn copy(&mut self, from: &Part, to: &Part) {
+    fn copy(&mut self, from: &Part, to: &Part, need: &Need) {
         let (from_elem, elem) = (self.layouts[from.buffer].elem, self.layouts[to.buffer].elem);
-        for view in [View::Given, View::Reference] {
-            let input = Input { buffer: from.buffer, view };
-            let target = Input { buffer: to.buffer, view };
-            let shift = from.range.start as i64 - to.range.start as i64;
-            let runs = self.contents(input).runs(from.range.clone()).take(MOST_COPIED_RUNS + 1);
-            let runs: Vec<_> = runs.map(|(run, source)| (run, source.clone())).collect();
-            if from_elem == elem && runs.len() <= MOST_COPIED_RUNS {
-                for (run, source) in runs {
+        let shift = from.range.start as i64 - to.range.start as i64;
+        for view in VIEWS {
+            if !need.views.contains(&view) {
+                self.set(to, view, unforeseen(elem));
+                continue;
+            }
+            let source = self.contents(Input { buffer: from.buffer, view }).excerpt(std::slice::from_ref(&from.range));
+            if from_elem == elem && source.runs(from.range.clone()).nth(MOST_COPIED_RUNS).is_none() {
+                for (run, source) in source.runs(from.range.clone()) {
                     let moved = run.start.wrapping_add_signed(-shift)..run.end.wrapping_add_signed(-shift);
-                    self.contents_mut(target).set(moved, Origin { shift: source.shift + shift, ..source });
+                    self.set(
+                        &Part::flat(to.buffer, moved),
+                        view,
+                        Origin { shift: source.shift + shift, ..source.clone() },
+                    );
                 }
                 continue;
             }
-            self.settle(input, MAX_RECIPE_COST);
-            let (source, cost) = (self.contents(input).clone(), self.contents(input).cost() + INDIRECTION);
+            let cost = source.cost.saturating_add(INDIRECTION);
             let source = if from_elem == elem {
                 Origin { elements: source, cost, shift }
             } else {
@@ -253,58 +274,64 @@ impl Ledger {
                     (from.range.start * from_elem.size() as u64) as i64 - (to.range.start * elem.size() as u64) as i64;
                 Origin::new(Reinterpreted { elem, source, shift }, cost)
             };
-            self.contents_mut(target).set(to.range.clone(), source);
+            self.keep_if(cost > MAX_RECIPE_COST, to, view, source);
         }
     }
 
-    /// The reference is worked out only where it is read, so `sample=` can afford a large one.
-    fn compute(&mut self, to: &Part, formula: &Tree) {
-        self.settle_inputs(formula, true);
-        let source = self.recipe(to.buffer, formula, Vec::new(), true);
-        self.contents_mut(Input { buffer: to.buffer, view: View::Reference }).set(to.range.clone(), source);
+    fn compute(&mut self, to: &Part, formula: &Tree, need: &Need) {
+        let source = self.recipe(to, formula, Vec::new(), true);
+        let is_worth_it = self.layouts[to.buffer].bytes() <= SMALL || !is_cheap(&source, formula.nodes().count());
+        self.keep_if(need.is_kept && is_worth_it, to, View::Reference, source);
     }
 
-    fn builtin(&mut self, kernel: Builtin, inputs: &[Part], output: &Part) {
-        let operands: Vec<_> = (inputs.iter())
-            .map(|part| reference::Operand {
-                contents: &self.references[part.buffer],
-                start: part.range.start,
-                shape: part.shape(&self.layouts),
-            })
-            .collect();
-        let elem = self.layouts[output.buffer].elem;
-        let source = match reference::of(kernel, elem, &operands) {
-            Ok(elements) => Origin { elements, cost: COSTLY + 1, shift: -(output.range.start as i64) },
+    fn builtin(&mut self, kernel: Builtin, inputs: &[Part], output: &Part, need: &Need) {
+        let operand = |part: &Part| {
+            let contents = self.references[part.buffer].excerpt(std::slice::from_ref(&part.range));
+            let source = Origin { cost: contents.cost, elements: contents, shift: part.range.start as i64 };
+            Operand { source, shape: part.shape(&self.layouts) }
+        };
+        let (operands, elem) = (Vec::from_iter(inputs.iter().map(operand)), self.layouts[output.buffer].elem);
+        let shapes = Vec::from_iter(operands.iter().map(|operand| operand.shape.clone()));
+        let own = if Reading::of(kernel, &shapes).is_element_wise { 1 } else { COSTLY + 1 };
+        let cost = operands.iter().fold(own, |cost, operand| cost.saturating_add(operand.source.cost));
+        let source = match reference::of(kernel, elem, operands, need.evaluated) {
+            Ok(elements) => Origin { elements, cost, shift: -(output.range.start as i64) },
             Err(error) => Origin::new(Absent(elem, error), 0),
         };
-        self.contents_mut(Input { buffer: output.buffer, view: View::Reference }).set(output.range.clone(), source);
+        let is_worth_it = self.layouts[output.buffer].bytes() <= SMALL || !is_cheap(&source, 1);
+        self.keep_if(need.is_kept && is_worth_it, output, View::Reference, source);
     }
 
-    /// Turns into bytes the inputs that the tree would otherwise compute over and over. `is_kept` says that the tree will
-    /// itself be kept as a recipe.
-    pub fn settle_inputs(&mut self, tree: &Tree, is_kept: bool) {
-        for (input, indices) in tree.reads().filter(|(input, _)| input.view != View::Got) {
-            let is_one_element = !indices.is_empty() && indices.iter().all(|index| index.constant().is_some());
-            if !is_kept && (indices.is_empty() || is_one_element) {
-                continue;
+    /// Gives the part the recipe's values, or else the recipe.
+    fn keep_if(&mut self, is_kept: bool, to: &Part, view: View, recipe: Origin) {
+        let values = is_kept.then(|| kept(&recipe, to.range.clone(), Input { buffer: to.buffer, view }));
+        let source = match (values, recipe) {
+            (Some(Ok(values)), _) => values,
+            (Some(Err(error)), recipe) if recipe.cost > MAX_RECIPE_COST => {
+                Origin::new(Absent(recipe.elements.elem(), error), 0)
             }
-            self.settle(input, if self.layouts[input.buffer].bytes() <= SMALL { 0 } else { COSTLY });
-        }
+            // An error belongs to whoever reads that element.
+            (_, recipe) => recipe,
+        };
+        // A recipe whose values are kept is gone by now. It may have held this buffer's runs, and so had them all copied.
+        self.set(to, view, source);
     }
+}
 
-    fn settle(&mut self, input: Input, affordable: u64) {
-        let layout = &self.layouts[input.buffer];
-        let costly = self.contents(input).runs(0..layout.elements()).filter(|(_, source)| source.cost > affordable);
-        let settled = costly.filter_map(|(run, source)| match settled(source, run.clone(), input) {
-            Ok(source) => Some((run, source)),
-            Err(error) if source.cost > MAX_RECIPE_COST => Some((run, Origin::new(Absent(layout.elem, error), 0))),
-            // It keeps its recipe: the error belongs to whoever reads that element.
-            Err(_) => None,
-        });
-        for (run, source) in settled.collect::<Vec<_>>() {
-            self.contents_mut(input).set(run, source);
-        }
-    }
+/// The terms that one element of the tree takes. A plain formula of the position starts no chain, and counts as one.
+fn cost(tree: &Tree, of_input: impl Fn(Input) -> u64) -> u64 {
+    let own = match tree.reads().next() {
+        _ if tree.has_reduction() => COSTLY + tree.nodes().count() as u64,
+        Some(_) => tree.nodes().count() as u64,
+        None => 1,
+    };
+    let held = tree.reads().filter(|(input, _)| input.view != View::Got);
+    held.fold(own, |cost, (input, _)| cost.saturating_add(of_input(input)))
+}
+
+/// Whether a recipe costs little more than its own terms, as one that reads only values and fills does.
+fn is_cheap(recipe: &Origin, own_terms: usize) -> bool {
+    recipe.cost <= own_terms as u64 + CHEAP
 }
 
 fn absent(layout: &Layout, view: View) -> Origin {
@@ -324,49 +351,4 @@ fn absent(layout: &Layout, view: View) -> Origin {
         ),
     };
     Origin::new(Absent(layout.elem, error), 0)
-}
-
-fn bytes_of(source: &Origin, part: &Part) -> Result<Vec<u8>, EvalError> {
-    let length = part.elements() * source.elements.elem().size() as u64;
-    batches::reserve(length)?;
-    let mut bytes = vec![0; length as usize];
-    source.fill(part, &mut bytes).map(|()| bytes)
-}
-
-/// The floats of a run of elements.
-pub(super) fn floats_of(elements: &dyn Elements, run: Range<u64>, is_costly: bool) -> Result<Vec<f64>, EvalError> {
-    values_of(elements, run, is_costly, |column| column.floats().into_owned())
-}
-
-fn values_of<T: Copy + Default + Send>(
-    elements: &dyn Elements,
-    run: Range<u64>,
-    is_costly: bool,
-    convert: fn(&Column) -> Vec<T>,
-) -> Result<Vec<T>, EvalError> {
-    batches::reserve((run.end - run.start).saturating_mul(size_of::<T>() as u64))?;
-    let mut values = vec![T::default(); (run.end - run.start) as usize];
-    batches::fill(&mut values, 1, run.start, is_costly, |at, share| {
-        share.copy_from_slice(&expr::spread(convert(&elements.values(at)?), share.len()));
-        Ok(())
-    })?;
-    Ok(values)
-}
-
-fn settled(source: &Origin, run: Range<u64>, Input { buffer, view }: Input) -> Result<Origin, EvalError> {
-    let (elem, start) = (source.elements.elem(), run.start);
-    if view == View::Reference && elem.is_float() {
-        return unrounded(source, run);
-    }
-    Ok(Origin::new(Stored { elem, start, bytes: bytes_of(source, &Part::flat(buffer, run))? }, 0))
-}
-
-fn unrounded(source: &Origin, run: Range<u64>) -> Result<Origin, EvalError> {
-    let (elements, start, is_costly) = (&*source.elements, run.start, source.cost > COSTLY);
-    let shifted = start.wrapping_add_signed(source.shift)..run.end.wrapping_add_signed(source.shift);
-    let values = match elements.elem().is_float() {
-        true => Column::Float(floats_of(elements, shifted, is_costly)?),
-        false => Column::from_wide(values_of(elements, shifted, is_costly, |column| column.wide().into_owned())?),
-    };
-    Ok(Origin::new(Unrounded { elem: elements.elem(), start, values }, 0))
 }

@@ -1,13 +1,16 @@
-//! What the host knows a buffer to hold: bytes where it is small, and recipes where it is large.
+//! What the host knows a buffer to hold: values, and recipes for them.
 
-use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use gpuspec_backends::Elem;
 
+use super::runs::Runs;
 use crate::expr::{self, Column, Elements, EvalError, Evaluator, Input, Layout, Memo, Positions, Tree};
 use crate::plan::model::Part;
+
+/// The cost of an element that takes a whole range of terms, as a dot product does.
+pub(crate) const COSTLY: u64 = 400;
 
 type Evaluated<T> = Result<T, EvalError>;
 
@@ -87,6 +90,13 @@ impl Elements for Absent {
     fn bits(&self, _: &Positions) -> Evaluated<Vec<u64>> {
         Err(self.1.clone())
     }
+}
+
+/// Stands where nothing is meant to read. If that is wrong, the check ends with an error and not with an old value.
+pub(super) fn unforeseen(elem: Elem) -> Origin {
+    let error =
+        EvalError::wrong("gpuspec has dropped values that this step needs", "that is its own fault; please report it");
+    Origin::new(Absent(elem, error), 0)
 }
 
 /// A formula, with its inputs as they were when it was written.
@@ -195,46 +205,38 @@ impl Origin {
 
 /// A buffer as runs of elements, each with an origin of its own.
 #[derive(Clone)]
-pub(crate) struct Contents {
+pub(super) struct Contents {
     elem: Elem,
-    /// By their first position, with their ends. They leave no gaps.
-    runs: BTreeMap<u64, (u64, Origin)>,
+    elements: u64,
+    runs: Runs<Origin>,
+    /// No run costs more.
+    pub cost: u64,
 }
 
 impl Contents {
     pub fn new(elements: u64, source: Origin) -> Contents {
-        Contents { elem: source.elements.elem(), runs: BTreeMap::from([(0, (elements, source))]) }
+        Contents { elem: source.elements.elem(), elements, cost: source.cost, runs: Runs::new(0..elements, source) }
     }
 
     pub fn set(&mut self, range: Range<u64>, source: Origin) {
-        for cut in [range.start, range.end] {
-            if let Some((_, (end, source))) = self.runs.range_mut(..cut).next_back().filter(|(_, (end, _))| *end > cut)
-            {
-                let rest = (std::mem::replace(end, cut), source.clone());
-                self.runs.insert(cut, rest);
-            }
-        }
-        while let Some((&start, _)) = self.runs.range(range.clone()).next() {
-            self.runs.remove(&start);
-        }
-        self.runs.insert(range.start, (range.end, source));
+        self.cost = if range == (0..self.elements) { source.cost } else { self.cost.max(source.cost) };
+        self.runs.set(range, source);
     }
 
     /// The runs that lie in the range, trimmed to it.
     pub fn runs(&self, range: Range<u64>) -> impl Iterator<Item = (Range<u64>, &Origin)> {
-        let (first, _) = self.run_at(range.start);
-        self.runs
-            .range(first.start..range.end)
-            .map(move |(&start, (end, source))| (start.max(range.start)..range.end.min(*end), source))
+        self.runs.within(range)
     }
 
-    pub fn cost(&self) -> u64 {
-        self.runs.values().map(|(_, source)| source.cost).max().unwrap_or(0)
-    }
-
-    fn run_at(&self, position: u64) -> (Range<u64>, &Origin) {
-        let (&start, (end, source)) = self.runs.range(..=position).next_back().expect("a run starts at 0");
-        (start..*end, source)
+    /// These ranges as they are now. Holding all of it would make the next change copy every run.
+    pub fn excerpt(self: &Arc<Contents>, ranges: &[Range<u64>]) -> Arc<Contents> {
+        if ranges.contains(&(0..self.elements)) {
+            return self.clone();
+        }
+        let mut excerpt = Contents::new(self.elements, unforeseen(self.elem));
+        let runs = ranges.iter().flat_map(|range| self.runs(range.clone()));
+        runs.for_each(|(run, source)| excerpt.set(run, source.clone()));
+        Arc::new(excerpt)
     }
 
     /// `read` of each stretch of lanes that lies in one run, with the stretch's length.
@@ -243,14 +245,14 @@ impl Contents {
         at: &Positions,
         read: impl Fn(&dyn Elements, &Positions) -> Evaluated<T>,
     ) -> Evaluated<Vec<(T, usize)>> {
-        let bounds = if self.runs.len() == 1 { 0..0 } else { at.bounds() };
-        let (run, source) = self.run_at(bounds.start);
+        let bounds = if self.runs.is_one() { 0..0 } else { at.bounds() };
+        let (run, source) = self.runs.at(bounds.start);
         if bounds.end <= run.end {
             return Ok(vec![(read(&*source.elements, &at.shifted(source.shift))?, at.lanes())]);
         }
         let (mut stretches, mut first) = (Vec::new(), 0);
         while first < at.lanes() {
-            let (run, source) = self.run_at(at.get(first));
+            let (run, source) = self.runs.at(at.get(first));
             let end = (first..at.lanes()).find(|&lane| !run.contains(&at.get(lane))).unwrap_or(at.lanes());
             stretches.push((read(&*source.elements, &at.slice(first..end).shifted(source.shift))?, end - first));
             first = end;

@@ -2,3 +2,4 @@ mod faults;
 mod faulty;
 mod files;
 mod on_device;
+mod references;
