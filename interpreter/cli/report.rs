@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::front::console::{self, has_color, tell};
 use crate::report::merge::{self, Merged};
 use crate::report::model::Report;
-use crate::report::{Baseline, Exit, Outputs, json, text};
+use crate::report::{Baseline, Exit, OnDevice, Outputs, json, text};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -66,8 +66,8 @@ fn read(args: &Args) -> Result<Report, String> {
 
 fn show(report: &Report, mut out: impl Write + IsTerminal) -> io::Result<()> {
     let color = has_color(&out);
-    for device in &report.devices {
-        for result in report.results_on(device).filter(|result| result.status.is_failure()) {
+    for OnDevice { device, results, .. } in report.by_device() {
+        for result in results.into_iter().filter(|result| result.status.is_failure()) {
             writeln!(out, "{}\n", text::failure(result, device, color))?;
         }
     }

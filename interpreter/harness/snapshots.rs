@@ -25,9 +25,9 @@ pub(super) fn compare_snapshots(
     let is_recording =
         env::var_os("INSTA_CARGO_INSTA").is_some() || env::var("INSTA_UPDATE").is_ok_and(|mode| mode != "no");
     let mut all_hold = true;
-    for runner in runners {
+    for (runner, on_device) in runners.iter().zip(report.by_device()) {
         let results: HashMap<&str, &TrialResult> =
-            report.results_on(&runner.record).map(|result| (&result.name[..], result)).collect();
+            on_device.results.into_iter().map(|result| (&result.name[..], result)).collect();
         let below = Path::new("snapshots").join(Path::new(folder).file_name().unwrap_or_default()).join(kind(runner));
         let Ok(directory) = std::path::absolute(package.join(below)) else { continue };
         // A crate that keeps no snapshots at all needs no word about them.

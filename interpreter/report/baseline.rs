@@ -1,11 +1,12 @@
 //! An earlier report, whose failures are expected.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use super::device::Model;
 use super::model::{Change, ChangeKind, Changes, DeviceRecord, PASSED_ON_TRY, Report, Status, TrialResult};
 use super::text::escape_controls;
-use super::{json, merge};
+use super::{OnDevice, json, merge};
 use crate::outcome::Kind;
 
 /// The reason that a result gives when a baseline has excused it. Stored reports are recognised by these words.
@@ -20,13 +21,33 @@ pub(crate) struct Baseline {
     file: String,
     no_new_skips: bool,
     devices: Vec<DeviceRecord>,
-    /// For each trial, the latest result on each device.
-    trials: BTreeMap<String, Vec<Past>>,
+    /// A number for each group that its devices are in.
+    groups: HashMap<Group, usize>,
+    /// For each trial and group, the latest result on each device, less those that say nothing new.
+    trials: BTreeMap<String, HashMap<usize, Vec<Past>>>,
+}
+
+/// The devices of one model, or those of them that have one id, or one host, or both.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Group {
+    model: Model,
+    id: Option<String>,
+    host: Option<String>,
+}
+
+impl Group {
+    /// The best match comes first. An id counts for more than a host.
+    fn all_of(device: &DeviceRecord) -> [Group; 4] {
+        [(true, true), (true, false), (false, true), (false, false)].map(|(has_id, has_host)| Group {
+            model: device.model(),
+            id: has_id.then(|| device.local_id().to_owned()),
+            host: has_host.then(|| device.host.clone()),
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Past {
-    device: usize,
     status: Status,
     kind: Option<Kind>,
     extent: Option<Extent>,
@@ -59,6 +80,15 @@ impl Past {
         (now.worst? > then.worst? + MORE_DOUBLINGS).then(|| "its worst error grew over 1,000 times".to_owned())
     }
 
+    /// Whether it ended as `other` did, and whatever is far worse than that is far worse than this too.
+    fn covers(self, other: Past) -> bool {
+        let is_no_worse = |own: Extent, other: Extent| {
+            own.wrong <= other.wrong && other.worst.is_none_or(|other| own.worst.is_some_and(|own| own <= other))
+        };
+        (self.status, self.kind) == (other.status, other.kind)
+            && other.extent.is_none_or(|other| self.extent.is_some_and(|own| is_no_worse(own, other)))
+    }
+
     /// An expected failure counts as a failure, so that a report judged against a baseline can be the next baseline.
     fn failed(self) -> bool {
         self.status.is_failure() || self.status == Status::Xfailed
@@ -78,22 +108,30 @@ impl Baseline {
     }
 
     pub(super) fn new(file: String, report: Report) -> Baseline {
-        let mut baseline = Baseline { file, no_new_skips: false, devices: Vec::new(), trials: BTreeMap::new() };
-        for run in merge::split(report) {
-            for record in &run.devices {
-                let same = |known: &DeviceRecord| known.is_like(record) && closeness(known, record) == (true, true);
-                let device = baseline.devices.iter().position(same).unwrap_or_else(|| {
-                    baseline.devices.push(record.clone());
-                    baseline.devices.len() - 1
-                });
-                for result in run.results_on(record) {
-                    let pasts = baseline.trials.entry(result.name.clone()).or_default();
-                    pasts.retain(|past| past.device != device);
-                    pasts.push(Past { device, status: result.status, kind: result.kind, extent: Extent::of(result) });
-                }
+        let (runs, (mut devices, mut groups, mut all)) = (merge::split(report), (vec![], HashMap::new(), vec![]));
+        for OnDevice { device, results, .. } in runs.iter().flat_map(Report::by_device) {
+            let known = groups.len();
+            let numbers = Group::all_of(device).map(|group| {
+                let next = groups.len();
+                *groups.entry(group).or_insert(next)
+            });
+            devices.extend((groups.len() > known).then(|| device.clone()));
+            all.extend(results.into_iter().map(|result| (numbers, result)));
+        }
+        let latest: HashMap<_, usize> =
+            all.iter().enumerate().map(|(place, (numbers, result))| ((numbers[0], &result.name), place)).collect();
+        let mut trials: BTreeMap<String, HashMap<usize, Vec<Past>>> = BTreeMap::new();
+        for (_, (numbers, result)) in
+            all.iter().enumerate().filter(|(place, it)| latest[&(it.0[0], &it.1.name)] == *place)
+        {
+            let past = Past { status: result.status, kind: result.kind, extent: Extent::of(result) };
+            let by_group = trials.entry(result.name.clone()).or_default();
+            for number in numbers {
+                let pasts = by_group.entry(*number).or_default();
+                pasts.extend((!pasts.iter().any(|known| known.covers(past))).then_some(past));
             }
         }
-        baseline
+        Baseline { file, no_new_skips: false, devices, groups, trials }
     }
 
     /// Makes a failure expected if the baseline has it too. What another baseline said of it does not count.
@@ -110,7 +148,7 @@ impl Baseline {
         }
         // If several baseline devices match equally well, all must have failed in this way. Otherwise one bad card
         // would excuse the same failure on every card of its model.
-        let pasts = self.closest(&result.name, device);
+        let pasts = self.closest(&result.name, &self.groups_of(device));
         let is_same = |past: &Past| past.failed() && past.kind == result.kind && past.growth(result).is_none();
         if !pasts.is_empty() && pasts.iter().all(is_same) {
             result.status = Status::Xfailed;
@@ -119,9 +157,11 @@ impl Baseline {
     }
 
     pub(super) fn judge_all(&self, report: &mut Report) {
-        for device in &report.devices {
-            let results = report.results.iter_mut().filter(|result| result.device == device.id);
-            results.for_each(|result| self.judge(result, device));
+        let devices: HashMap<&String, &DeviceRecord> = report.devices.iter().map(|it| (&it.id, it)).collect();
+        for result in &mut report.results {
+            if let Some(device) = devices.get(&result.device) {
+                self.judge(result, device);
+            }
         }
     }
 
@@ -129,8 +169,9 @@ impl Baseline {
     pub fn compare(&self, report: &mut Report, selected: &dyn Fn(&str) -> bool) {
         let mut changes =
             Changes { baseline: self.file.clone(), no_new_skips: self.no_new_skips, ..Changes::default() };
-        for device in &report.devices {
-            if !self.devices.iter().any(|known| known.is_like(device)) {
+        for OnDevice { device, results, .. } in report.by_device() {
+            let groups = &self.groups_of(device);
+            if groups.is_empty() {
                 changes.new_devices.push(device.id.clone());
             }
             let mut note = |change, name: &str, past: Option<Past>, growth| {
@@ -145,8 +186,8 @@ impl Baseline {
                 });
             };
             // If the closest baseline devices disagree, compare against one that did not fail.
-            let past = |name: &str| self.closest(name, device).into_iter().min_by_key(|past| past.failed());
-            for result in report.results_on(device) {
+            let past = |name: &str| self.closest(name, groups).iter().copied().min_by_key(|past| past.failed());
+            for result in &results {
                 let past = past(&result.name);
                 let change = match result.status {
                     status if status.is_failure() => ChangeKind::NewFailure,
@@ -154,36 +195,31 @@ impl Baseline {
                     Status::Skipped if past.is_some_and(|past| past.status.ran()) => ChangeKind::NewlySkipped,
                     _ => continue,
                 };
-                let growth = self.closest(&result.name, device).into_iter().find_map(|past| past.growth(result));
+                let growth = self.closest(&result.name, groups).iter().find_map(|past| past.growth(result));
                 note(change, &result.name, past, growth);
             }
-            let present: HashSet<&str> = report.results_on(device).map(|result| result.name.as_str()).collect();
+            let present: HashSet<&str> = results.iter().map(|result| result.name.as_str()).collect();
             for name in self.trials.keys().filter(|name| !present.contains(name.as_str()) && selected(name)) {
                 if let Some(past) = past(name) {
                     note(ChangeKind::Missing, name, Some(past), None);
                 }
             }
         }
-        for known in &self.devices {
-            let here = report.devices.iter().any(|device| device.is_like(known) && closeness(known, device).0);
-            if !here && !changes.missing_devices.contains(&known.title()) {
-                changes.missing_devices.push(known.title());
-            }
-        }
+        let here: HashSet<_> = report.devices.iter().map(|device| (device.model(), device.local_id())).collect();
+        let missing = self.devices.iter().filter(|known| !here.contains(&(known.model(), known.local_id())));
+        let mut titles = HashSet::new();
+        changes.missing_devices = missing.map(DeviceRecord::title).filter(|it| titles.insert(it.clone())).collect();
         report.changes = Some(changes);
     }
 
-    /// The trial's baseline results on the devices of the same model that best match `device`.
-    /// A matching id counts most, then a matching host.
-    fn closest(&self, name: &str, device: &DeviceRecord) -> Vec<Past> {
-        let pasts =
-            self.trials.get(name).into_iter().flatten().filter(|past| self.devices[past.device].is_like(device));
-        let rank = |past: &Past| closeness(&self.devices[past.device], device);
-        let best = pasts.clone().map(rank).max();
-        pasts.filter(|past| Some(rank(past)) == best).copied().collect()
+    /// Those of the device's groups that the baseline has.
+    fn groups_of(&self, device: &DeviceRecord) -> Vec<usize> {
+        Group::all_of(device).iter().filter_map(|group| self.groups.get(group).copied()).collect()
     }
-}
 
-fn closeness(one: &DeviceRecord, other: &DeviceRecord) -> (bool, bool) {
-    (one.local_id() == other.local_id(), one.host == other.host)
+    /// The trial's results in the first of these groups that has any.
+    fn closest(&self, name: &str, groups: &[usize]) -> &[Past] {
+        let pasts = self.trials.get(name).and_then(|by_group| groups.iter().find_map(|group| by_group.get(group)));
+        pasts.map_or(&[], Vec::as_slice)
+    }
 }

@@ -1,6 +1,10 @@
 //! Naming devices, and telling which are alike.
 
+use std::collections::HashMap;
+
 use super::model::{DeviceRecord, Report, TrialResult};
+
+pub(super) type Model = (String, String, String, bool);
 
 impl DeviceRecord {
     /// As `cuda:0 NVIDIA H200, sm_90`.
@@ -22,25 +26,33 @@ impl DeviceRecord {
         self.id.split_once('@').map_or(&self.id, |(id, _)| id)
     }
 
-    /// Whether both are the same model under the same backend. Drivers may differ.
-    pub(super) fn is_like(&self, other: &DeviceRecord) -> bool {
-        self.model() == other.model()
-    }
-
-    fn model(&self) -> (&str, &str, &str, bool) {
+    /// Equal for the same model under the same backend. Drivers may differ.
+    pub(super) fn model(&self) -> Model {
         // Mesa puts its compiler's version in the name: `llvmpipe (LLVM 15.0.6, 256 bits)`.
         let name = self.name.split_once(" (LLVM ").map_or(self.name.as_str(), |(name, _)| name);
-        (&self.backend, name, &self.arch, self.hardware)
+        (self.backend.clone(), name.to_owned(), self.arch.clone(), self.hardware)
     }
 }
 
-impl Report {
-    pub fn results_on(&self, device: &DeviceRecord) -> impl Iterator<Item = &TrialResult> + Clone {
-        self.results.iter().filter(|result| result.device == device.id)
-    }
+/// One device's share of a report.
+pub(crate) struct OnDevice<'a> {
+    pub device: &'a DeviceRecord,
+    pub results: Vec<&'a TrialResult>,
+    /// The runs of a merged report may each have had their own.
+    pub seed: u64,
+}
 
-    /// The runs of a merged report may each have had their own seed.
-    pub(super) fn seed_on(&self, device: &DeviceRecord) -> u64 {
-        self.runs.iter().find(|run| run.columns.contains(&device.id)).map_or(self.seed, |run| run.seed)
+impl Report {
+    /// In the order of its devices.
+    pub fn by_device<'a>(&'a self) -> Vec<OnDevice<'a>> {
+        let mut results: HashMap<&str, Vec<&TrialResult>> = HashMap::new();
+        self.results.iter().for_each(|result| results.entry(&result.device).or_default().push(result));
+        let seeds = self.runs.iter().rev().flat_map(|run| run.columns.iter().map(|id| (id, run.seed)));
+        let seeds: HashMap<&String, u64> = seeds.collect();
+        let share = |device @ DeviceRecord { id, .. }: &'a DeviceRecord| {
+            let (results, seed) = (results.remove(id.as_str()), seeds.get(id).copied());
+            OnDevice { device, results: results.unwrap_or_default(), seed: seed.unwrap_or(self.seed) }
+        };
+        self.devices.iter().map(share).collect()
     }
 }

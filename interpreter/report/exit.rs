@@ -1,6 +1,9 @@
 //! What a report means to the shell.
 
-use super::model::{ChangeKind, DeviceRecord, Report, Status};
+use std::collections::HashSet;
+
+use super::OnDevice;
+use super::model::{ChangeKind, Report, Status};
 use super::text::counted;
 use crate::outcome::Kind;
 
@@ -61,9 +64,10 @@ impl Report {
             matches!(change.change, ChangeKind::NewlySkipped | ChangeKind::Missing)
                 && change.was.is_some_and(Status::ran)
         });
+        let new_devices: HashSet<&String> = changes.new_devices.iter().collect();
         match lost.count() {
             // A run that has fallen back to another device has lost every trial of the baseline's.
-            0 if self.devices.iter().all(|device| changes.new_devices.contains(&device.id)) => {
+            0 if self.devices.iter().all(|device| new_devices.contains(&device.id)) => {
                 Some("--no-new-skips: none of the baseline's devices is in this run".to_owned())
             }
             0 => None,
@@ -85,11 +89,13 @@ impl Report {
             let unopened = self.devices.iter().filter(|device| device.name.is_empty());
             return unopened.map(|device| format!("nothing was tested on {}: it did not start", device.id)).collect();
         }
-        self.devices.iter().filter_map(|device| self.untested_on(device)).collect()
+        self.by_device().iter().filter_map(OnDevice::untested).collect()
     }
+}
 
-    fn untested_on(&self, device: &DeviceRecord) -> Option<String> {
-        let results = self.results_on(device);
+impl OnDevice<'_> {
+    fn untested(&self) -> Option<String> {
+        let (device, results) = (self.device, self.results.iter());
         let mut ran = results.clone().filter(|result| result.status.ran());
         let not_run = results.clone().filter(|result| result.status == Status::NotRun).count();
         let why = if not_run > 0 {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::DateTime;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
+use super::OnDevice;
 use super::model::{DeviceRecord, Report, Status, TrialResult};
 use super::text::{self, escape_controls, escape_controls_in_lines};
 
@@ -13,7 +14,7 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let mut junit = quick_junit::Report::new("gpuspec");
     junit.set_time(duration(report.seconds));
     junit.timestamp = DateTime::parse_from_rfc3339(&report.started).ok();
-    junit.add_test_suites(report.devices.iter().map(|device| suite(report, device)));
+    junit.add_test_suites(report.by_device().iter().map(|device| suite(report, device)));
     // A CI server sees only cases, so whatever else spoils the run has to be one.
     let shortfalls = report.shortfalls();
     if !shortfalls.is_empty() {
@@ -29,9 +30,9 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     junit.to_string().map(String::into_bytes).map_err(io::Error::other)
 }
 
-fn suite(report: &Report, device: &DeviceRecord) -> TestSuite {
+fn suite(report: &Report, OnDevice { device, results, seed }: &OnDevice) -> TestSuite {
     let mut suite = TestSuite::new(escape_controls(&device.title()));
-    suite.set_time(duration(report.results_on(device).map(|result| result.seconds).sum()));
+    suite.set_time(duration(results.iter().map(|result| result.seconds).sum()));
     for (name, value) in [
         ("backend", &device.backend),
         ("arch", &device.arch),
@@ -40,11 +41,11 @@ fn suite(report: &Report, device: &DeviceRecord) -> TestSuite {
         ("compiler", &device.compiler),
         ("host", &device.host),
         ("gpuspec", &report.gpuspec),
-        ("seed", &report.seed_on(device).to_string()),
+        ("seed", &seed.to_string()),
     ] {
         suite.add_property((name, escape_controls(value).as_str()));
     }
-    suite.add_test_cases(report.results_on(device).map(|result| case(result, device)));
+    suite.add_test_cases(results.iter().map(|result| case(result, device)));
     suite
 }
 

@@ -18,5 +18,6 @@ pub(crate) mod text;
 
 pub(crate) use baseline::Baseline;
 pub(crate) use destination::Destination;
+pub(crate) use device::OnDevice;
 pub(crate) use exit::Exit;
 pub(crate) use outputs::Outputs;

@@ -15,7 +15,8 @@ use crate::outcome::Bench;
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let opening = [json!({ "schemaVersion": { "major": 2, "minor": 0 } }), of_run(start(report))];
-    let trials = report.devices.iter().flat_map(|device| report.results_on(device).map(move |result| (result, device)));
+    let trials =
+        report.by_device().into_iter().flat_map(|it| it.results.into_iter().map(move |result| (result, it.device)));
     let steps = trials.enumerate().flat_map(|(index, (result, device))| {
         step(result, device).into_iter().map(move |mut artifact| {
             artifact["testStepId"] = format!("step{index}").into();

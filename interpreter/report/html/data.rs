@@ -23,9 +23,10 @@ pub(super) fn of(report: &Report) -> Value {
     let mut reasons: HashMap<&str, usize> = HashMap::new();
     // A name that comes twice on a device gets a second row, so that neither result hides the other.
     let mut rows: BTreeMap<(&str, usize), Vec<Value>> = BTreeMap::new();
-    for (column, device) in report.devices.iter().enumerate() {
+    let devices = report.by_device();
+    for (column, device) in devices.iter().enumerate() {
         let mut seen: HashMap<&str, usize> = HashMap::new();
-        for result in report.results_on(device) {
+        for result in &device.results {
             let repeat = seen.entry(&result.name).and_modify(|count| *count += 1).or_default();
             let row = rows.entry((&result.name, *repeat)).or_insert_with(|| vec![Value::Null; report.devices.len()]);
             let next = reasons.len();
@@ -45,7 +46,7 @@ pub(super) fn of(report: &Report) -> Value {
         "shortfalls": report.shortfalls(),
         "noGpu": text::no_gpu(report),
         "devices": report.devices,
-        "seeds": report.devices.iter().map(|device| report.seed_on(device).to_string()).collect::<Vec<_>>(),
+        "seeds": devices.iter().map(|device| device.seed.to_string()).collect::<Vec<_>>(),
         "statuses": Status::ALL,
         "messages": reasons.iter().map(|(reason, _)| reason).collect::<Vec<_>>(),
         "changes": report.changes,

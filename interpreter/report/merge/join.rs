@@ -1,6 +1,6 @@
 //! Joins the reports of several runs into one report.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{columns, split};
 use crate::report::Baseline;
@@ -15,10 +15,18 @@ pub(crate) struct Merged {
 /// With a baseline, the results are judged against it, and its changes replace any that the reports had.
 pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged {
     let (mut runs, mut duplicates) = (Vec::<Report>::new(), Vec::new());
+    let missing = reports.iter().flat_map(|report| &report.changes).flat_map(|changes| &changes.missing_devices);
+    let missing_devices: BTreeSet<String> = missing.cloned().collect();
+    // Only runs that agree in these are compared in full.
+    let mut alike: HashMap<_, Vec<usize>> = HashMap::new();
     for run in reports.into_iter().flat_map(split) {
-        match runs.iter().any(|known| is_same_run(known, &run)) {
-            true => duplicates.push(describe(&run)),
-            false => runs.push(run),
+        let shard = run.shard.as_ref().map(|shard| shard.index);
+        let alike = alike.entry((run.started.clone(), run.seconds.to_bits(), hosts(&run), shard)).or_default();
+        if alike.iter().any(|&known| is_same_run(&runs[known], &run)) {
+            duplicates.push(describe(&run));
+        } else {
+            alike.push(runs.len());
+            runs.push(run);
         }
     }
     // The order of the files makes no difference.
@@ -29,7 +37,7 @@ pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged
     }
     let mut report = match runs.as_slice() {
         [only] if only.shard.is_none() => only.clone(),
-        _ => join(&runs),
+        _ => join(&runs, missing_devices),
     };
     if let Some(baseline) = baseline {
         baseline.compare(&mut report, &|_| true);
@@ -37,7 +45,7 @@ pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged
     Merged { report, duplicates }
 }
 
-fn join(runs: &[Report]) -> Report {
+fn join(runs: &[Report], missing_devices: BTreeSet<String>) -> Report {
     let columns = columns::columns(runs);
     let devices = columns::records(&columns);
     let mut column_of: HashMap<(usize, &str), usize> = HashMap::new();
@@ -51,7 +59,8 @@ fn join(runs: &[Report]) -> Report {
     let mut changes: Option<Changes> = None;
     for (position, run) in runs.iter().enumerate() {
         records.push(record(run, run.devices.iter().map(|device| new_id(position, &device.id)).collect()));
-        results.extend(run.results.iter().map(|result| (position, result)));
+        let column = |result: &TrialResult| column_of.get(&(position, result.device.as_str())).copied();
+        results.extend(run.results.iter().map(|result| (column(result), position, result)));
         if let Some(own) = &run.changes {
             add_changes(changes.get_or_insert_default(), own, |id| new_id(position, id));
         }
@@ -59,18 +68,21 @@ fn join(runs: &[Report]) -> Report {
     if let Some(changes) = &mut changes {
         changes.baseline = distinct(runs.iter().flat_map(|run| &run.changes).map(|own| own.baseline.as_str()));
         changes.trials.sort_by(|a, b| (&a.device, &a.name).cmp(&(&b.device, &b.name)));
+        changes.new_devices.sort();
+        changes.new_devices.dedup();
+        changes.missing_devices = missing_devices.into_iter().collect();
     }
-    results.sort_by_key(|(run, result)| (column_of.get(&(*run, result.device.as_str())), &result.name));
-    for (position, (run, _)) in results.iter().enumerate() {
+    results.sort_by_key(|(column, _, result)| (*column, &result.name));
+    for (position, (_, run, _)) in results.iter().enumerate() {
         records[*run].results.push(position);
     }
     let results = results
         .into_iter()
-        .map(|(run, result)| TrialResult { device: new_id(run, &result.device), ..result.clone() })
+        .map(|(_, run, result)| TrialResult { device: new_id(run, &result.device), ..result.clone() })
         .collect();
 
     let unfinished = runs.iter().filter(|run| !run.complete).map(|run| format!("{} did not finish", describe(run)));
-    let lost = columns.iter().zip(&devices).filter_map(|(column, device)| column.gap(device, runs, &columns));
+    let lost = columns::gaps(&columns, &devices, runs);
     // A run with no device has no results, so list it as a gap or it would go unnoticed.
     let idle = runs.iter().filter(|run| run.complete && run.devices.is_empty());
     let gaps: Vec<String> =
@@ -110,11 +122,6 @@ fn add_changes(all: &mut Changes, own: &Changes, new_id: impl Fn(&str) -> String
     all.trials.extend(own.trials.iter().map(|change| Change { device: new_id(&change.device), ..change.clone() }));
     all.no_new_skips |= own.no_new_skips;
     all.new_devices.extend(own.new_devices.iter().map(|id| new_id(id)));
-    all.missing_devices.extend(own.missing_devices.iter().cloned());
-    for list in [&mut all.new_devices, &mut all.missing_devices] {
-        list.sort();
-        list.dedup();
-    }
 }
 
 fn is_same_run(one: &Report, other: &Report) -> bool {

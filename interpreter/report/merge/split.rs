@@ -1,6 +1,8 @@
 //! A merged report back to the reports that it was made of.
 
-use crate::report::model::{Changes, Report};
+use std::collections::{HashMap, HashSet};
+
+use crate::report::model::{Change, Report};
 
 /// The report of each run, oldest first. `report` must have passed the checks of `json::load`.
 pub(in crate::report) fn split(mut report: Report) -> Vec<Report> {
@@ -9,6 +11,13 @@ pub(in crate::report) fn split(mut report: Report) -> Vec<Report> {
     }
     // A report that was marked incomplete after its merge stays so.
     let marked = !report.complete && report.gaps.is_empty();
+    // A change goes with the first run that has its device. The missing devices belong to no run.
+    let (mut changed, mut new_devices) = (HashMap::<String, Vec<Change>>::new(), HashSet::new());
+    if let Some(changes) = &mut report.changes {
+        changes.trials.drain(..).for_each(|change| changed.entry(change.device.clone()).or_default().push(change));
+        new_devices.extend(changes.new_devices.drain(..));
+        changes.missing_devices.clear();
+    }
     let mut parts = Vec::new();
     for run in report.runs {
         let local_id = |column: &str| Some(run.devices[run.columns.iter().position(|id| id == column)?].id.clone());
@@ -18,17 +27,13 @@ pub(in crate::report) fn split(mut report: Report) -> Vec<Report> {
             result.device = local_id(&result.device).unwrap_or_default();
             results.push(result);
         }
-        // A change goes with the first run that has its device.
-        let changes = report.changes.as_mut().map(|changes| {
-            let mut trials: Vec<_> =
-                changes.trials.extract_if(.., |change| local_id(&change.device).is_some()).collect();
-            for change in &mut trials {
-                change.device = local_id(&change.device).unwrap_or_default();
-            }
-            let new_devices = changes.new_devices.iter().filter_map(|id| local_id(id)).collect();
-            let (baseline, missing_devices) = (changes.baseline.clone(), changes.missing_devices.clone());
-            Changes { baseline, trials, new_devices, missing_devices, no_new_skips: changes.no_new_skips }
-        });
+        let mut changes = report.changes.clone();
+        for (column, device) in run.columns.iter().zip(&run.devices) {
+            let Some(changes) = &mut changes else { break };
+            let own = changed.remove(column).into_iter().flatten();
+            changes.trials.extend(own.map(|change| Change { device: device.id.clone(), ..change }));
+            changes.new_devices.extend(new_devices.contains(column).then(|| device.id.clone()));
+        }
         parts.push(Report {
             format: report.format,
             complete: run.complete && !marked,

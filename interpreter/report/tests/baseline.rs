@@ -1,5 +1,5 @@
 use super::samples::{gpu, result, run, shard};
-use crate::outcome::Kind;
+use crate::outcome::{Kind, Mismatch};
 use crate::report::merge::merge;
 use crate::report::model::Status::{self, *};
 use crate::report::model::{ChangeKind, DeviceRecord, Report, TrialResult};
@@ -94,4 +94,15 @@ fn a_changed_device_is_named_and_its_checks_are_not_missed() {
     assert_eq!(changes.trials, []);
     assert_eq!(changes.new_devices, ["cuda:0"]);
     assert_eq!(changes.missing_devices, ["cuda:0 Example GPU, sm_90"]);
+}
+
+#[test]
+fn a_new_machine_is_held_to_the_mildest_failure_of_the_fleet() {
+    let failing =
+        |wrong| TrialResult { mismatch: Some(Mismatch { wrong, ..Mismatch::default() }), ..result("a", Failed) };
+    let machine = |(number, wrong)| Report { results: vec![failing(wrong)], ..run(&format!("node{number}"), 1, &[]) };
+    let old = baseline([50, 70, 2, 50, 9].into_iter().enumerate().map(machine).collect());
+    assert_eq!(judged(&old, failing(20), &gpu("cuda:0", "new")), Xfailed);
+    assert_eq!(judged(&old, failing(21), &gpu("cuda:0", "new")), Failed);
+    assert_eq!(judged(&old, failing(700), &gpu("cuda:0", "node1")), Xfailed);
 }

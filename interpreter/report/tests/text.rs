@@ -22,9 +22,9 @@ fn shown(place: Place) -> String {
 fn every_status_reads_well() {
     let report = rich();
     let (mut failures, mut lines) = (Vec::new(), Vec::new());
-    for device in &report.devices {
-        lines.extend(report.results_on(device).map(|result| text::line(result, device, false)));
-        let failed = report.results_on(device).filter(|result| result.status.is_failure());
+    for crate::report::OnDevice { device, results, .. } in report.by_device() {
+        lines.extend(results.iter().map(|result| text::line(result, device, false)));
+        let failed = results.iter().filter(|result| result.status.is_failure());
         failures.extend(failed.map(|result| text::failure(result, device, false)));
     }
     snapshot("failures", &failures.join("\n\n"));

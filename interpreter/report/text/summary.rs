@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::style::{BOLD, RED, YELLOW, paint, style_of};
 use super::{escape_controls, units};
+use crate::report::OnDevice;
 use crate::report::model::{ChangeKind, Changes, DeviceRecord, Report, Status};
 
 /// The longest list shown; the report files hold the rest.
@@ -30,9 +31,7 @@ pub(crate) fn summary(report: &Report, color: bool) -> String {
         .filter(|result| result.status.is_failure())
         .map(|result| format!("{}  ({}, {})", result.name, result.device, result.verdict_word()));
     page.list("failed", failed.collect(), LISTED);
-    for device in &report.devices {
-        page.device(report, device);
-    }
+    report.by_device().iter().for_each(|device| page.device(device));
     page.lines.extend(cached(report));
     page.lines.extend(no_gpu(report).map(|note| paint(&escape_controls(&note), YELLOW, color)));
     page.lines.extend(report.shortfalls().iter().map(|shortfall| paint(&escape_controls(shortfall), RED, color)));
@@ -41,9 +40,8 @@ pub(crate) fn summary(report: &Report, color: bool) -> String {
 
 /// Says so where checks ran, but none of them on a GPU.
 pub(in crate::report) fn no_gpu(report: &Report) -> Option<String> {
-    let used =
-        |device: &&DeviceRecord| report.results_on(device).any(|result| result.status.ran() && !result.host_only);
-    let used: Vec<&DeviceRecord> = report.devices.iter().filter(used).collect();
+    let used = |it: &OnDevice| it.results.iter().any(|result| result.status.ran() && !result.host_only);
+    let used: Vec<&DeviceRecord> = report.by_device().into_iter().filter(used).map(|it| it.device).collect();
     if used.iter().any(|device| device.hardware) || !report.results.iter().any(|result| result.status.ran()) {
         return None;
     }
@@ -114,8 +112,8 @@ impl Page {
         }
     }
 
-    fn device(&mut self, report: &Report, device: &DeviceRecord) {
-        let results = report.results_on(device);
+    fn device(&mut self, OnDevice { device, results, .. }: &OnDevice) {
+        let results = results.iter();
         let mut counts = Vec::new();
         for status in Status::ALL {
             match results.clone().filter(|result| result.status == status).count() {
