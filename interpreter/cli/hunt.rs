@@ -164,7 +164,7 @@ fn totals(hunt: &Hunt, began: Instant) -> String {
     format!(
         "{} in {seconds:.0} s, {:.0} a second: {} failed; {}",
         counted(tried as usize, "program"),
-        tried as f64 / seconds,
+        hunt.judged.load(Relaxed) as f64 / seconds,
         faults.map(|group| group.programs).sum::<u64>(),
         counted(groups.iter().filter(|group| matches!(group.standing, Standing::New(_))).count(), "new kind"),
     )
@@ -192,5 +192,9 @@ fn summarise(hunt: &Hunt, began: Instant, console: &Console) -> Ended {
     }
     console.say(&totals(hunt, began))?;
     let has_new = groups.iter().any(|group| matches!(group.standing, Standing::New(_)));
-    Ok(if has_new || unrepeatable > 0 { Exit::Failed } else { Exit::Success })
+    match (has_new || unrepeatable > 0, hunt.judged.load(Relaxed)) {
+        (true, _) => Ok(Exit::Failed),
+        (false, 0) => Err(Error::untested("nothing was tested: no program gave a result".to_owned())),
+        (false, _) => Ok(Exit::Success),
+    }
 }

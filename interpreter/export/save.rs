@@ -12,7 +12,6 @@ use super::program::Program;
 use super::spec_copy::SpecCopy;
 use crate::doctor::{environment, gpu_variables};
 use crate::execute::Arrays;
-use crate::outcome::Kind;
 use crate::report::text::{self, command, counted, escape_controls};
 use crate::run::{Failed, Shared};
 use crate::spec::Location;
@@ -74,7 +73,7 @@ fn save(folder: &Path, failed: &Failed<'_>) -> io::Result<()> {
         |file: &Location| ("-".to_owned(), format!("spec/ lacks {file}: through a link, another file has its place"));
     contents.extend(copy.displaced.iter().map(lacks));
 
-    let arrays = Arrays::of(&prepared.plan, *step, result.kind.is_some_and(Kind::is_wrong_result).then_some(held));
+    let arrays = Arrays::of(&prepared.plan, *step, result.kind, held);
     let files = ArrayFiles::write(folder, prepared, *step, &arrays)?;
 
     let uses_cubecl = prepared.plan.all_steps().any(|step| step.effects().uses_cubecl);

@@ -38,8 +38,10 @@ pub(crate) struct Hunt {
     groups: Mutex<Groups>,
     next_batch: AtomicU64,
     has_stopped: AtomicBool,
-    /// The programs that have been run, or are known to break their kernel.
+    /// The programs that are accounted for.
     pub tried: AtomicU64,
+    /// Those of them that gave a result, right or wrong.
+    pub judged: AtomicU64,
     /// The kernels that failed once, and not when they were run again.
     pub unrepeatable: AtomicU64,
 }
@@ -57,6 +59,7 @@ impl Hunt {
             next_batch: AtomicU64::new(0),
             has_stopped: AtomicBool::new(false),
             tried: AtomicU64::new(0),
+            judged: AtomicU64::new(0),
             unrepeatable: AtomicU64::new(0),
         }
     }
@@ -123,6 +126,7 @@ impl Hunt {
             return Ok(true);
         }
         let results = self.tester.run(&programs)?;
+        self.judged.fetch_add(results.as_ref().map_or(0, Vec::len) as u64, Relaxed);
         let Some(failure) = (0..programs.len()).find_map(|place| failure_of(&results, place)) else {
             self.tried.fetch_add(programs.len() as u64, Relaxed);
             return Ok(programs.len() < count);

@@ -12,8 +12,8 @@ use crate::expr;
 use crate::outcome::{Kind, Outcome};
 use crate::plan::model::{self, Action, Rule};
 use crate::plan::{Planned, Planner, Prepared};
-use crate::process::Interrupted;
-use crate::run::{DeviceRunner, NotRun, Opening, Shared, WORKERS_MEMORY, cores};
+use crate::process::{Interrupted, cores};
+use crate::run::{DeviceRunner, NotRun, Opening, Shared, WORKERS_MEMORY};
 use crate::spec::{self, Literal, Location, Node, Problem, SourceFile, SpecFile, Trial};
 use crate::suite;
 

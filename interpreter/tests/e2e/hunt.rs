@@ -106,6 +106,8 @@ fn a_function_that_the_compiler_lacks_is_no_finding() {
     let run = hunt(&project, "hip", 40).with(&rewriting(" ^ ", " ^ __newer() ^ ")).run();
     run.exits(0).prints("with a function that the compiler lacks").prints("0 failed; 0 new kinds");
     assert!(specs(&project).is_empty());
+    let lacks_all = rewriting("const int k =", "__newer(); const int k =");
+    hunt(&project, "hip", 2).with(&lacks_all).run().exits(3).prints("no program gave a result").prints(", 0 a second");
 }
 
 fn a_fault_that_needs_several_programs_is_kept_too() {
