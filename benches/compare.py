@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
 """Measures gpuspec beside PyTorch and CuPy on an NVIDIA GPU, and prints the table of docs/performance.md.
 
-The row `scaling` needs no GPU and no peer.
+The rows `scaling` and `fleet` need no GPU and no peer.
 """
 
 import argparse
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -26,6 +27,7 @@ Row = tuple[str, str, str, str]
 class Process:
     seconds: float
     output: str
+    cpu_seconds: float
     peak_bytes: int
     """Of the largest process among it and those that it waited for."""
 
@@ -40,7 +42,7 @@ def timed(*command: str | Path) -> Process:
         text = output.read()
     if status != 0:
         sys.exit(f"{text}\nfailed: {' '.join(map(str, command))}")
-    return Process(seconds, text, usage.ru_maxrss << 10)
+    return Process(seconds, text, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10)
 
 
 class Comparison:
@@ -58,10 +60,10 @@ class Comparison:
             sys.exit(f"{process.output}\nnot every check of {spec} ran")
         return process, {result["name"].split("::")[-1]: result for result in results}
 
-    def ours(self, spec: Path, before: Callable[[], None] = lambda: None) -> float:
+    def ours(self, spec: Path, before: Callable[[], None] = lambda: None, *options: str) -> float:
         def once() -> float:
             before()
-            return self.run(spec)[0].seconds
+            return self.run(spec, *options)[0].seconds
 
         return statistics.median(once() for _ in range(self.runs))
 
@@ -99,6 +101,35 @@ class Comparison:
         ours = [self.ours(spec, self.empty_caches), self.ours(spec)]
         yield race("200 source kernels, caches empty", theirs[0], ours[0])
         yield race("200 source kernels, caches warm", theirs[1], ours[1])
+
+    def formulas(self) -> Iterator[Row]:
+        spec, listed = self.scratch / "formulas.kdl", self.scratch / "formulas.txt"
+        inputs = "".join(f'buffer {name} f32 1000 fill="randint(-7, 8)"; ' for name in "xy")
+        check = 'check "{}" {{ {}buffer z f32 1000; compute z "{formula}"; expect z "{formula}"; }}\n'
+        formulas = random_formulas(200)
+        spec.write_text("".join(check.format(number, inputs, formula=it) for number, it in enumerate(formulas)))
+        listed.write_text("\n".join(formulas))
+        os.environ["FORMULAS"] = str(listed)
+        theirs = self.theirs("formulas.py")
+        for runtime in ["auto", "driver"]:
+            option = "" if runtime == "auto" else f", with `--runtime {runtime}`"
+            for caches, before in [("empty", self.empty_caches), ("warm", lambda: None)]:
+                ours = self.ours(spec, before, "--runtime", runtime)
+                yield race(f"200 different formulas, caches {caches}{option}", theirs, ours)
+
+    def suite(self) -> Iterator[Row]:
+        def seconds(before: Callable[[], None]) -> float:
+            before()
+            return timed(self.gpuspec, "run", "--tag", "smoke", "--tag", "full", "--device", "cuda", "--quiet").seconds
+
+        for caches, before in [("empty", self.empty_caches), ("warm", lambda: None)]:
+            median = statistics.median(seconds(before) for _ in range(self.runs))
+            yield f"the smoke and full trials, caches {caches}", "", f"{median:.2f} s", ""
+
+    def sampled(self) -> Iterator[Row]:
+        process, _ = self.run(HERE / "specs/sampled.kdl")
+        figure = f"{process.seconds:.1f} s, in {process.peak_bytes / GIB:.2f} GiB of host memory"
+        yield "4,000 products of 8192³, and a sample of the last", "", figure, ""
 
     def judgement(self, check: str, extra_rounds: int) -> tuple[float, Process]:
         process, results = self.run(HERE / "specs/judge.kdl", "--filter", check)
@@ -148,6 +179,52 @@ class Comparison:
         ]:
             before, after = seconds(*small), seconds(*large)
             yield work, "", f"{before:.2f} s to {after:.2f} s", f"{after / before:.1f}× the time"
+        for work, rounds in [("rewrites", 40), ("sums", 100), ("parts", 2000)]:
+            few, many = (
+                self.run(HERE / "specs/rounds.kdl", "--filter", work, "--set", f"rounds={it}", device="cpu")[0]
+                for it in (rounds, 10 * rounds)
+            )
+            figure = f"{few.cpu_seconds:.2f} s to {many.cpu_seconds:.2f} s of CPU, in {many.peak_bytes >> 20} MiB"
+            ratio = f"{many.cpu_seconds / few.cpu_seconds:.1f}× the CPU"
+            yield f"{rounds:,} to {10 * rounds:,} {work}, on `cpu`", "", figure, ratio
+
+    def fleet(self) -> Iterator[Row]:
+        def night(day: int, machines: int) -> list[Path]:
+            files = [self.scratch / f"{day}-{machine}.json" for machine in range(machines)]
+            for machine, file in enumerate(files):
+                file.write_text(json.dumps(machine_report(f"node{machine}", day)))
+            return files
+
+        def seconds(machines: int) -> float:
+            first, second, baseline = night(1, machines), night(2, machines), self.scratch / "baseline.json"
+            merged = timed(self.gpuspec, "report", *first, "--json", baseline)
+            return merged.seconds + timed(self.gpuspec, "report", *second, "--baseline", baseline).seconds
+
+        before, after = seconds(100), seconds(1000)
+        work = "merge 100 to 1,000 machines of 8 devices and 25 trials, and judge another night against them"
+        yield work, "", f"{before:.2f} s to {after:.2f} s", f"{after / before:.1f}× the time"
+
+
+def machine_report(host: str, day: int) -> dict[str, Any]:
+    ids = [f"cuda:{index}" for index in range(8)]
+    model = {"name": "GPU", "backend": "cuda", "arch": "sm_90", "hardware": True, "host": host}
+    results = [{"name": f"a::{trial}", "device": it, "status": "passed"} for it in ids for trial in range(25)]
+    run = {"format": 1, "complete": True, "started": f"2026-01-0{day}T02:00:00Z"}
+    return run | {"devices": [model | {"id": it} for it in ids], "results": results}
+
+
+def random_formulas(count: int) -> list[str]:
+    """They are exact in f32 on small whole numbers, and read the same in Python."""
+    forms = ["({} + {})", "({} - {})", "({} * {})", "min({}, {})", "max({}, {})", "abs({})", "floor({})", "ceil({})"]
+    choose = random.Random(0).choice
+
+    def formula(depth: int) -> str:
+        return choose(forms).format(formula(depth - 1), formula(depth - 1)) if depth else choose("xy")
+
+    formulas: dict[str, None] = {}
+    while len(formulas) < count:
+        formulas[formula(3)] = None
+    return list(formulas)
 
 
 def race(work: str, theirs: float, ours: float) -> Row:
@@ -155,9 +232,9 @@ def race(work: str, theirs: float, ours: float) -> Row:
 
 
 def main() -> None:
-    on_gpu = ["model", "small", "sources", "judge", "sine", "rates"]
+    on_gpu = ["model", "small", "sources", "formulas", "suite", "judge", "sine", "sampled", "rates"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=[*on_gpu, "scaling"], default=on_gpu)
+    parser.add_argument("--rows", nargs="+", choices=[*on_gpu, "scaling", "fleet"], default=on_gpu)
     parser.add_argument("--gpuspec", default="gpuspec", help="the program to measure")
     parser.add_argument("--runs", type=int, default=5, help="runs of gpuspec for each median")
     parser.add_argument("--peer-runs", type=int, default=1, help="runs of a peer for each median")

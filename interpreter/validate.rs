@@ -4,20 +4,29 @@
 //! each plan gets a dry run on the host.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
 use std::time::Instant;
 
 use gpuspec_backends::{DeviceInfo, Vendor};
 
 use crate::execute;
 use crate::plan::{Planned, Planner, Settings};
-use crate::process::{Reminder, is_interrupted};
+use crate::process::{Reminder, cores, is_interrupted};
 use crate::spec::{Problem, Severity, Trial};
 use crate::suite::Suite;
 use crate::target::{Guard, Table};
 
 /// More than are ever shown; looking further would only delay them.
 const ENOUGH_ERRORS: usize = 50;
+/// Each thread works out the synthetic devices and the files' top levels for itself.
+const MOST_THREADS: usize = 8;
+const TRIALS_FOR_A_THREAD: usize = 32;
+
+/// Gets a line of progress.
+pub(crate) type Tell<'a> = dyn Fn(&str) + Sync + 'a;
 
 /// What to do about an error that every synthetic device has, and that a real one might not have.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,33 +48,62 @@ pub(crate) fn validate(
     settings: &Settings,
     strict: bool,
     likely: LikelyErrors,
-    tell: &dyn Fn(&str),
+    tell: &Tell<'_>,
 ) -> Result<Vec<Problem>, Vec<Problem>> {
-    let mut devices = SampleDevices::new(settings);
-    let (mut errors, mut likely_errors) = (Vec::new(), Vec::new());
+    let (mut errors, mut likely_errors, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     let mut wrong_checks = HashSet::new();
-    for trial in to_plan(&suite.chosen, tell) {
-        if wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
-            continue;
-        }
-        match devices.first_error(trial) {
+    for Found { trial, error, warnings: own } in try_all(&suite.chosen, settings, tell) {
+        warnings.extend(own);
+        match error.filter(|_| errors.len() < ENOUGH_ERRORS && wrong_checks.insert(Arc::as_ptr(&trial.check))) {
             Some(Error::Certain(problem)) => errors.push(problem),
             Some(Error::Likely(problem)) => likely_errors.extend((likely == LikelyErrors::Refuse).then_some(problem)),
-            None => continue,
-        }
-        wrong_checks.insert(Arc::as_ptr(&trial.check));
-        if errors.len() == ENOUGH_ERRORS {
-            break;
+            None => {}
         }
     }
-    let warnings = (devices.planners.into_iter().flat_map(|planner| planner.warnings))
+    let warnings = warnings
+        .into_iter()
         .map(|warning| if strict { Problem { severity: Severity::Error, ..warning } } else { warning });
     let problems: Vec<_> = suite.unread.iter().cloned().chain(errors).chain(likely_errors).chain(warnings).collect();
     if problems.iter().any(|problem| problem.severity == Severity::Error) { Err(problems) } else { Ok(problems) }
 }
 
+struct Found<'a> {
+    trial: &'a Trial,
+    error: Option<Error>,
+    /// Those that its thread had not met before.
+    warnings: Vec<Problem>,
+}
+
+/// Tries the trials on several cores, and gives what it found in their order.
+fn try_all<'a>(trials: &'a [Trial], settings: &Settings, tell: &'a Tell<'a>) -> Vec<Found<'a>> {
+    let (waiting, errors) = (Mutex::new(to_plan(trials, tell).enumerate()), AtomicUsize::new(0));
+    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || {
+        let (mut devices, mut wrong_checks, mut found) = (SampleDevices::new(settings), HashSet::new(), Vec::new());
+        // Each thread may find the error of one check once more.
+        while let Some((index, trial)) = next().filter(|_| errors.load(Relaxed) < ENOUGH_ERRORS * MOST_THREADS) {
+            if !wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
+                let error = devices.first_error(trial);
+                wrong_checks.extend(error.as_ref().map(|_| Arc::as_ptr(&trial.check)));
+                errors.fetch_add(matches!(error, Some(Error::Certain(_))).into(), Relaxed);
+                found.push((index, Found { trial, error, warnings: devices.new_warnings() }));
+            }
+        }
+        found
+    };
+    let threads = cores().min(MOST_THREADS).min(trials.len().div_ceil(TRIALS_FOR_A_THREAD));
+    let mut found = thread::scope(|scope| {
+        let start = |_| thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, work).ok();
+        let (others, own) = (Vec::from_iter((1..threads).filter_map(start)), work());
+        let joined = others.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        Vec::from_iter(joined.chain(own))
+    });
+    found.sort_by_key(|(index, _)| *index);
+    found.into_iter().map(|(_, found)| found).collect()
+}
+
 /// Goes through the trials until the user interrupts, and says how far it is if that takes long.
-pub(crate) fn to_plan<'a>(trials: &'a [Trial], tell: &'a dyn Fn(&str)) -> impl Iterator<Item = &'a Trial> {
+pub(crate) fn to_plan<'a>(trials: &'a [Trial], tell: &'a Tell<'a>) -> impl Iterator<Item = &'a Trial> {
     let (began, mut reminder) = (Instant::now(), Reminder::default());
     trials.iter().take_while(|_| !is_interrupted()).zip(1..).map(move |(trial, number)| {
         if reminder.is_due(began.elapsed()) {
@@ -85,6 +123,8 @@ pub(crate) fn read_named_files(trials: &[Trial], settings: &Settings) {
 struct SampleDevices {
     settings: Arc<Settings>,
     planners: Vec<Planner>,
+    /// How many of each one's warnings have been passed on.
+    warnings_seen: HashMap<usize, usize>,
     /// By a table's address and the words asked. The planners keep the tables alive.
     by_words: HashMap<(*const Table, BTreeSet<String>), Vec<usize>>,
 }
@@ -93,7 +133,14 @@ impl SampleDevices {
     fn new(settings: &Settings) -> SampleDevices {
         // Under `--bench` more checks have something to observe, so more of them are planned to the end.
         let settings = Arc::new(Settings { bench: true, ..settings.clone() });
-        SampleDevices { settings, planners: Vec::new(), by_words: HashMap::new() }
+        SampleDevices { settings, planners: Vec::new(), warnings_seen: HashMap::new(), by_words: HashMap::new() }
+    }
+
+    fn new_warnings(&mut self) -> Vec<Problem> {
+        let new = self.planners.iter().enumerate().flat_map(|(index, planner)| {
+            &planner.warnings[self.warnings_seen.insert(index, planner.warnings.len()).unwrap_or(0)..]
+        });
+        new.cloned().collect()
     }
 
     fn first_error(&mut self, trial: &Trial) -> Option<Error> {

@@ -20,3 +20,7 @@ pub(crate) use supervisor::{NoReply, Reply, Supervisor, poll_until};
 const ROLE_VARIABLE: &str = "GPUSPEC_WORKER";
 /// Names the socket of a worker that cannot get it as its standard input.
 const SOCKET_VARIABLE: &str = "GPUSPEC_WORKER_SOCKET";
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -70,3 +70,21 @@ impl Crowded {
         if is_explained || alone.status.is_failure() { alone } else { verdict::after_retry(*self.result, &alone, 2) }
     }
 }
+
+#[test]
+fn a_check_that_breaks_the_device_or_fills_it_has_it_alone() {
+    let device = crate::target::Table::builtin().synthetic_device("sm_90").unwrap();
+    let large = format!("buffer y u8 {}", device.memory.unwrap() / 3);
+    for (steps, is_alone) in [
+        ("", false),
+        ("xfail kind=mismatch", false),
+        ("xfail kind=timeout", true),
+        ("sync fails=fault", true),
+        ("sync fails=timeout", true),
+        (&large, true),
+    ] {
+        let prepared =
+            crate::sample::Sample::check(&format!("buffer x u8 1 fill=1; expect x 1; {steps}")).prepared("sm_90");
+        assert_eq!(needs_idle_device(&prepared.plan, &prepared, &device), is_alone, "{steps}");
+    }
+}

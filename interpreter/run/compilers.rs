@@ -13,7 +13,7 @@ use gpuspec_backends::source::{CompileError, Compiled, Source};
 
 use super::device_worker::last_words;
 use crate::outcome::Kind;
-use crate::process::{Interrupted, NoReply, POLL, Parent, Reply, Supervisor, is_interrupted};
+use crate::process::{Interrupted, NoReply, POLL, Parent, Reply, Supervisor, cores, is_interrupted};
 use crate::spec::library;
 
 pub(crate) const ROLE: &str = "compiler";
@@ -90,7 +90,7 @@ impl Compilers {
         state.asked.insert(source.clone(), None);
         state.waiting.push_back(source.clone());
         self.state.1.notify_all();
-        if state.threads < super::cores() {
+        if state.threads < cores() {
             state.threads += 1;
             let compilers = self.clone();
             thread::spawn(move || compilers.work());

@@ -8,7 +8,7 @@ use gpuspec_backends::DeviceInfo;
 use super::device_runner::Shared;
 use crate::plan::{Planned, Planner};
 use crate::spec::{Problem, Severity, Trial};
-use crate::validate::to_plan;
+use crate::validate::{Tell, to_plan};
 
 /// Plans are kept up to this many steps in all; the rest are made again when their turn comes.
 const KEPT_STEPS: usize = 200_000;
@@ -22,7 +22,7 @@ pub(super) struct EarlyPlans {
 }
 
 impl EarlyPlans {
-    pub fn of(device: DeviceInfo, trials: &[Trial], shared: &Shared, tell: &dyn Fn(&str)) -> EarlyPlans {
+    pub fn of(device: DeviceInfo, trials: &[Trial], shared: &Shared, tell: &Tell<'_>) -> EarlyPlans {
         let mut planner = Planner::new(device, shared.settings.clone());
         let (mut plans, mut errors, mut steps) = (Vec::new(), Vec::new(), 0);
         let mut wrong_checks = HashSet::new();

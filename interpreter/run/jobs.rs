@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use gpuspec_backends::DeviceInfo;
 
+use super::Shared;
 use super::company::{self, Crowded};
 use super::device_runner::{DeviceRunner, Tell};
 use super::devices::Opening;
-use super::{Shared, cores};
 use crate::plan::Planned;
-use crate::process::is_interrupted;
+use crate::process::{cores, is_interrupted};
 use crate::report::model::TrialResult;
 use crate::spec::Trial;
 
@@ -76,7 +76,8 @@ pub(crate) fn run_in_order(
     let (device, shared) = (first.planner.device.clone(), first.shared.clone());
     // A benchmark needs the device alone, and a trace is read in order.
     let unasked = if shared.settings.bench || shared.trace.is_some() { 1 } else { USUAL_WORKERS.min(cores() / 2) };
-    let room = device.memory.map_or(usize::MAX, |memory| (memory / WORKERS_MEMORY) as usize);
+    let room =
+        device.memory.filter(|_| device.hardware).map_or(usize::MAX, |memory| (memory / WORKERS_MEMORY) as usize);
     let most_workers = shared.jobs.unwrap_or(unasked).min(room).max(1);
     let mut stretches = vec![0; trials.len() + 1];
     for index in (0..trials.len()).rev() {
@@ -187,16 +188,10 @@ impl Jobs<'_> {
         false
     }
 
-    /// Unless the user has chosen, one for each start's worth of the work that is left, going by the trials so far.
     fn wanted_workers(&self, state: &State) -> usize {
-        let (left, start) = (self.stretches[state.taken], self.first.start_time);
-        let each = state.busy / (state.delivered + state.finished.len()).max(1) as u32;
-        let wanted = match self.first.shared.jobs {
-            Some(_) => usize::MAX,
-            None if state.busy < start / 2 || each < QUICK_TRIAL => 1,
-            None => (each * left).div_duration_f64(start) as usize,
-        };
-        wanted.min(state.most_workers).min(left as usize)
+        let (left, finished) = (self.stretches[state.taken], (state.delivered + state.finished.len()) as u32);
+        let paying = || workers_that_pay(state.busy, finished, left, self.first.start_time);
+        self.first.shared.jobs.unwrap_or_else(paying).min(state.most_workers).min(left as usize)
     }
 
     fn finish(&self, index: usize, result: TrialResult, runner: &mut DeviceRunner) {
@@ -210,6 +205,13 @@ impl Jobs<'_> {
     }
 }
 
+/// Goes by the time that the finished trials took. A driver starts workers one after another, in about half a `start`
+/// each, so the work that is left ends soonest with the root of the number of those halves in it.
+fn workers_that_pay(busy: Duration, finished: u32, left: u32, start: Duration) -> usize {
+    let (each, half) = (busy / finished.max(1), start / 2);
+    if busy < half || each < QUICK_TRIAL { 1 } else { (each * left).div_duration_f64(half).sqrt().max(1.0) as usize }
+}
+
 /// Counts a helper out when its thread ends, by a panic too.
 struct Helper<'a, 'jobs>(&'a Jobs<'jobs>);
 
@@ -218,4 +220,13 @@ impl Drop for Helper<'_, '_> {
         self.0.state().helpers -= 1;
         self.0.helper_left.notify_all();
     }
+}
+
+#[test]
+fn workers_are_added_only_for_much_work_in_slow_trials() {
+    let paying = |busy, finished, left| workers_that_pay(Duration::from_millis(busy), finished, left, LEAST_START);
+    assert_eq!(paying(100, 1, 1000), 1, "one slow start says little");
+    assert_eq!(paying(300, 1000, 100_000), 1, "the trials are quick");
+    assert_eq!(paying(300, 10, 10), 1, "little is left");
+    assert_eq!(paying(300, 10, 130), 5);
 }

@@ -33,7 +33,3 @@ pub(crate) use options::{CacheOptions, Options, PlanOptions, RuntimeChoice, dura
 pub(crate) use runner::{Progress, empty_report, run};
 pub(crate) use trace::Trace;
 pub(crate) use verdict::Attempt;
-
-pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}

@@ -16,7 +16,9 @@ mod formulas;
 mod harness;
 mod hip;
 mod hunt;
+mod jobs;
 mod language;
+mod long_work;
 mod luck;
 mod offline;
 mod prebuilt;
@@ -48,6 +50,8 @@ fn main() -> std::process::ExitCode {
         save::tests(),
         emit::tests(),
         luck::tests(),
+        jobs::tests(),
+        long_work::tests(),
         cuda::tests(),
         runtimes::tests(),
         runtime_steps::tests(),

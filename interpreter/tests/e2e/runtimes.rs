@@ -11,6 +11,9 @@ pub fn tests() -> Vec<Test> {
         guard_bytes_are_as_wide_as_asked_and_checked_by_free: [StandIn],
         a_chip_that_cubecl_cannot_start_passes_every_smoke_check: [StandIn],
         a_formula_on_the_driver_fails_if_its_launch_is_lost: [StandIn],
+        formulas_are_compiled_ahead_and_cached_on_both_runtimes: [StandIn],
+        a_formula_needs_no_slot_and_no_folder: [StandIn],
+        a_bench_believes_the_devices_clock_while_the_hosts_agrees: [StandIn],
     ]
 }
 
@@ -107,4 +110,56 @@ fn a_formula_on_the_driver_fails_if_its_launch_is_lost() {
     run(BOTH, &StandIn::new("gfx906"), &options).all_passed(1);
     let lost = StandIn::new("gfx906").fault(Fault::Nothing, "hipModuleLaunchKernel");
     run(BOTH, &lost, &options).failed("a::formula", "unwritten");
+}
+
+fn formulas_are_compiled_ahead_and_cached_on_both_runtimes() {
+    let spec = |operator| {
+        format!(
+            r#"check formula {{ buffer x i32 8; compute x "i {operator} 3"; expect x "i * 3" on=device; }}
+            check builtin {{ buffer x i32 8 fill=2; buffer y i32 1; launch sum x y; expect y 16; }}"#
+        )
+    };
+    for runtime in ["cubecl", "driver"] {
+        let project = Project::new().file("a.kdl", spec("*"));
+        // With the outcome come the compilations, none of which the device's worker may have made.
+        let run = |more: &[&str]| {
+            let stand_in = StandIn::new("gfx942");
+            let run = project.gpuspec(["run", ".", "--device", "hip", "--runtime", runtime]).args(more);
+            let (outcome, calls) = (run.with(&stand_in).run(), stand_in.calls());
+            let worker = calls.iter().find(|call| call.name == "hipModuleLaunchKernel").unwrap().process;
+            let compilers = Vec::from_iter(calls.iter().filter(|call| call.name == "hiprtcCompileProgram"));
+            assert!(compilers.iter().all(|call| call.process != worker), "{runtime}");
+            (outcome, compilers.len())
+        };
+        let (cold, compiled) = run(&[]);
+        assert!(compiled >= 3 && cold.all_passed(2).result("a::formula")["cached_kernels"].is_null());
+        let (warm, again) = run(&[]);
+        assert_eq!((again, &warm.all_passed(2).result("a::formula")["cached_kernels"][0]), (0, &"formula".into()));
+        assert_eq!(run(&["--no-cache"]).1, compiled);
+        project.write("a.kdl", spec("+"));
+        let (changed, again) = run(&[]);
+        changed.failed("a::formula", "mismatch").passed("a::builtin");
+        assert_eq!(again, 1);
+    }
+}
+
+fn a_formula_needs_no_slot_and_no_folder() {
+    let spec = r#"check c { each threads 256 64; buffer x i32 8; compute x "i * 3" block=threads; expect x "i * 3"; }"#;
+    let (project, stand_in) = (Project::new().file("a.kdl", spec), StandIn::new("gfx942"));
+    let run = || project.gpuspec(["run", ".", "--device", "hip"]).with(&stand_in);
+    run().run().all_passed(2);
+    // The kernel is in the cache by now. The stand-in's compiler would need the folder.
+    let outcome = run().args(["--filter", "256", "--runtime", "cubecl"]).env("TMPDIR", project.path("none")).run();
+    assert!(outcome.result("a::c[threads=256]")["status"] != "skipped", "{outcome}");
+}
+
+fn a_bench_believes_the_devices_clock_while_the_hosts_agrees() {
+    let spec = r#"check c { buffer x u8 100000; bench bytes=100000 at-least="100 TB" { memset x 1; }; expect x 1; }"#;
+    let lying = StandIn::new("gfx942").fault(Fault::Nothing, "hipEventElapsedTime");
+    for (stand_in, clock) in [(StandIn::new("gfx942"), "device"), (lying, "host")] {
+        let outcome = run(spec, &stand_in, &["--bench"]);
+        let bench = &outcome.exits(1).failed("a::c", "slow").result("a::c")["benches"][0];
+        assert!(bench["clock"] == clock && bench["launch_latency"].is_f64(), "{bench}");
+        outcome.prints(&format!("by the {clock}'s clock")).prints("launch latency");
+    }
 }
