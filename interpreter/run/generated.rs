@@ -59,3 +59,23 @@ pub(crate) fn with_work<T>(plan: &Plan, action: &Action, write: impl FnOnce(Work
     let work = if matches!(action, Action::Expect(_)) { Work::Count(compute) } else { Work::Store(compute) };
     Some(write(work, &sizes(tensors)))
 }
+
+/// A kernel whose source differs between the runner and its worker is compiled again in every run.
+#[test]
+fn a_kernel_is_written_the_same_each_time() {
+    use crate::plan::{Planned, Planner};
+    use crate::suite::{Selection, Suite, find};
+
+    let suite = Suite::gather(find(&[]).unwrap(), &Selection::default(), &Default::default()).unwrap();
+    let device = crate::target::Table::builtin().synthetic_device("sm_90").unwrap();
+    let (mut planner, mut seen) = (Planner::new(device.clone(), Default::default()), HashSet::new());
+    let writers: [Writers; 3] = Default::default();
+    for trial in &suite.all {
+        let Planned::Run(prepared) = planner.plan(trial) else { continue };
+        let [first, others @ ..] =
+            writers.each_ref().map(|it| Vec::from_iter(it.kernels(&prepared.plan, &device).iter().map(|it| it.key)));
+        assert!(others.iter().all(|keys| *keys == first), "{}", trial.name);
+        seen.extend(first);
+    }
+    assert!(seen.len() > 200, "{}", seen.len());
+}

@@ -117,8 +117,8 @@ fn multiply<E: Numeric, A: Numeric>(
     let slab = comptime![tiling.tile() * SLAB];
     let threads = comptime![tiling.threads];
     let unrolled = comptime![tiling.unrolled];
-    let mut a_slab = SharedMemory::<A>::new(slab);
-    let mut b_slab = SharedMemory::<A>::new(slab);
+    // CubeCL declares several shared arrays in a random order, and a source that changes is never found in the cache.
+    let mut slabs = SharedMemory::<A>::new(comptime![2 * slab]);
     let mut totals = Array::<A>::new(comptime![PATCH * PATCH]);
     let mut factors = Array::<A>::new(PATCH);
 
@@ -139,9 +139,9 @@ fn multiply<E: Numeric, A: Numeric>(
             for load in 0..comptime![tiling.loads()] {
                 let index = load * threads + thread;
                 if index < slab {
-                    a_slab[index] =
+                    slabs[index] =
                         element::<E, A>(a, &product.a, top + index / SLAB, front + index % SLAB, product.depth);
-                    b_slab[index] =
+                    slabs[slab + index] =
                         element::<E, A>(b, &product.b, left + index % tile, front + index / tile, product.depth);
                 }
             }
@@ -150,11 +150,11 @@ fn multiply<E: Numeric, A: Numeric>(
             for k in 0..SLAB {
                 #[unroll]
                 for column in 0..PATCH {
-                    factors[column] = b_slab[k * tile + column * side + across];
+                    factors[column] = slabs[slab + k * tile + column * side + across];
                 }
                 #[unroll]
                 for row in 0..PATCH {
-                    let factor = a_slab[(row * side + down) * SLAB + k];
+                    let factor = slabs[(row * side + down) * SLAB + k];
                     #[unroll]
                     for column in 0..PATCH {
                         totals[row * PATCH + column] += factor * factors[column];
