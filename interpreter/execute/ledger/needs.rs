@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::contents::COSTLY;
 use super::reference::Reading;
 use super::runs::Runs;
-use crate::expr::{Input, LANES, Layout, Term, Tree, View};
+use crate::expr::{Input, Layout, Term, Tree, View};
 use crate::plan::model::{Action, Argument, InGraph, Part, Plan, Step, StepId};
 
 pub(super) const VIEWS: [View; 2] = [View::Given, View::Reference];
@@ -112,7 +112,10 @@ impl Counter<'_> {
                 let (later, size) = (self.write(to, &[View::Reference], replaces), to.elements() as f64);
                 if later.count > 0.0 {
                     let tree = kernel.reference();
-                    let depth = self.decide(later, later.count > size, size, tree.nodes().count() as u64);
+                    // Its recipe would hold all of a larger input.
+                    let shrinks = tree.reads().any(|(input, _)| self.layouts[input.buffer].elements() > to.elements());
+                    let is_kept = later.count > size || (later.count == size && shrinks);
+                    let depth = self.decide(later, is_kept, size, tree.nodes().count() as u64);
                     self.read_tree(&tree, to.range.clone(), self.need.evaluated, depth);
                 }
             }
@@ -209,11 +212,7 @@ impl Counter<'_> {
                 let layout = &self.layouts[input.buffer];
                 let is_scan = matches!(tree.term, Term::Scan(..));
                 match known_range(layout, &tree.operands, &own).filter(|_| !is_scan) {
-                    Some(range) => {
-                        // A batch reads a constant's element once for all its lanes.
-                        let count = if tree.operands.is_empty() { count } else { (count / LANES as f64).ceil() };
-                        self.read_part(&Part::flat(input.buffer, range), input.view, count, depth);
-                    }
+                    Some(range) => self.read_part(&Part::flat(input.buffer, range), input.view, count, depth),
                     // Scattered reads count twice, since a recipe is at its slowest with those.
                     None => {
                         let count = if is_scan { layout.elements() as f64 } else { count };

@@ -40,6 +40,14 @@ fn a_sum_holds_no_copy_of_its_input() {
     let steps = r#"buffer x f32 100 fill=1; buffer y f32 2
         repeat 2 as=k { launch sum x "y[k..k+1]"; }; expect y "reference(y)""#;
     assert_eq!(needs(steps), "kept - kept kept!reference(x) -!reference(y)");
+    let formula = steps.replace(r#"launch sum x "y[k..k+1]""#, r#"compute "y[k..k+1]" "x[5]""#);
+    assert_eq!(needs(&formula), "4 - kept kept!reference(x) -!reference(y)");
+}
+
+#[test]
+fn a_chain_through_single_elements_does_not_branch() {
+    let steps = r#"buffer x u32 100000 fill=i; repeat 3 { write x "x[0] + x[1]"; }; expect x 4"#;
+    assert_eq!(needs(steps), "kept kept!x kept!x -!x -");
 }
 
 #[test]
