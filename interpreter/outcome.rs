@@ -71,6 +71,9 @@ pub(crate) struct Held {
     pub bytes: Vec<u8>,
 }
 
+/// How the message of such a failure begins.
+pub(crate) const HOST_LACKS_TIME: &str = "the host's work was not done";
+
 impl Failure {
     pub fn new(kind: Kind, message: impl Into<String>) -> Failure {
         Failure {
@@ -98,7 +101,7 @@ impl Failure {
         Failure {
             help: Some("judge fewer elements with `sample=`, or allow more with `--host-timeout SECONDS`".to_owned()),
             spoils_worker: true,
-            ..Failure::new(Kind::Spec, format!("the host's work was not done within {} s", limit.as_secs_f64()))
+            ..Failure::new(Kind::Spec, format!("{HOST_LACKS_TIME} within {} s", limit.as_secs_f64()))
         }
     }
 }

@@ -4,29 +4,15 @@
 //! each plan gets a dry run on the host.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::panic::resume_unwind;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
-use std::time::Instant;
+use std::sync::Arc;
 
 use gpuspec_backends::{DeviceInfo, Vendor};
 
 use crate::execute;
-use crate::plan::{Planned, Planner, Settings};
-use crate::process::{Reminder, cores, is_interrupted};
+use crate::plan::{ENOUGH_ERRORS, Planned, Planner, Settings, Tell, plan_each};
 use crate::spec::{Problem, Severity, Trial};
 use crate::suite::Suite;
 use crate::target::{Guard, Table};
-
-/// More than are ever shown; looking further would only delay them.
-const ENOUGH_ERRORS: usize = 50;
-/// Each thread works out the synthetic devices and the files' top levels for itself.
-const MOST_THREADS: usize = 8;
-const TRIALS_FOR_A_THREAD: usize = 32;
-
-/// Gets a line of progress.
-pub(crate) type Tell<'a> = dyn Fn(&str) + Sync + 'a;
 
 /// What to do about an error that every synthetic device has, and that a real one might not have.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,43 +60,20 @@ struct Found<'a> {
     warnings: Vec<Problem>,
 }
 
-/// Tries the trials on several cores, and gives what it found in their order.
-fn try_all<'a>(trials: &'a [Trial], settings: &Settings, tell: &'a Tell<'a>) -> Vec<Found<'a>> {
-    let (waiting, errors) = (Mutex::new(to_plan(trials, tell).enumerate()), AtomicUsize::new(0));
-    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let work = || {
-        let (mut devices, mut wrong_checks, mut found) = (SampleDevices::new(settings), HashSet::new(), Vec::new());
-        // Each thread may find the error of one check once more.
-        while let Some((index, trial)) = next().filter(|_| errors.load(Relaxed) < ENOUGH_ERRORS * MOST_THREADS) {
-            if !wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
+/// Leaves out the trials of a check that is known to be wrong.
+fn try_all<'a>(trials: &'a [Trial], settings: &Settings, tell: &Tell<'_>) -> impl Iterator<Item = Found<'a>> {
+    let found = plan_each(trials, tell, || {
+        let (mut devices, mut wrong_checks, mut errors) = (SampleDevices::new(settings), HashSet::new(), 0);
+        move |trial: &'a Trial| {
+            (errors < ENOUGH_ERRORS && !wrong_checks.contains(&Arc::as_ptr(&trial.check))).then(|| {
                 let error = devices.first_error(trial);
                 wrong_checks.extend(error.as_ref().map(|_| Arc::as_ptr(&trial.check)));
-                errors.fetch_add(matches!(error, Some(Error::Certain(_))).into(), Relaxed);
-                found.push((index, Found { trial, error, warnings: devices.new_warnings() }));
-            }
+                errors += usize::from(matches!(error, Some(Error::Certain(_))));
+                Found { trial, error, warnings: devices.new_warnings() }
+            })
         }
-        found
-    };
-    let threads = cores().min(MOST_THREADS).min(trials.len().div_ceil(TRIALS_FOR_A_THREAD));
-    let mut found = thread::scope(|scope| {
-        let start = |_| thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, work).ok();
-        let (others, own) = (Vec::from_iter((1..threads).filter_map(start)), work());
-        let joined = others.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        Vec::from_iter(joined.chain(own))
     });
-    found.sort_by_key(|(index, _)| *index);
-    found.into_iter().map(|(_, found)| found).collect()
-}
-
-/// Goes through the trials until the user interrupts, and says how far it is if that takes long.
-pub(crate) fn to_plan<'a>(trials: &'a [Trial], tell: &'a Tell<'a>) -> impl Iterator<Item = &'a Trial> {
-    let (began, mut reminder) = (Instant::now(), Reminder::default());
-    trials.iter().take_while(|_| !is_interrupted()).zip(1..).map(move |(trial, number)| {
-        if reminder.is_due(began.elapsed()) {
-            tell(&format!("planning trial {number} of {}", trials.len()));
-        }
-        trial
-    })
+    found.into_iter().flatten()
 }
 
 /// Has every file read that these trials name on any device. Their errors are left to [`validate`].

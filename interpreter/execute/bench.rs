@@ -67,11 +67,7 @@ pub(super) fn time(
         latencies.extend(many.device.or((rounds > 1).then_some(many.host)).map(|time| (one.host - time).max(0.0)));
         samples.push(many);
     }
-    let by_host = quartiles(samples.iter().map(|sample| sample.host).collect());
-    let by_device = samples.iter().map(|sample| sample.device).collect::<Option<_>>().map(quartiles);
-    // A clock that is wrong must not make a slow device pass.
-    let by_device = by_device.filter(|by_device| AGREEMENT.contains(&(by_device[1] / by_host[1])));
-    let [first, median, third] = by_device.unwrap_or(by_host);
+    let (clock, [first, median, third]) = by_best_clock(&samples);
     Ok(Bench {
         line: timing.line,
         samples: samples.len() as u32,
@@ -81,9 +77,18 @@ pub(super) fn time(
         bytes_per_second: timing.bytes.map(|bytes| bytes / median),
         flops_per_second: timing.flops.map(|flops| flops / median),
         at_least: timing.at_least,
-        clock: if by_device.is_some() { BenchClock::Device } else { BenchClock::Host },
+        clock,
         launch_latency: (!latencies.is_empty()).then(|| quartiles(latencies)[1]),
     })
+}
+
+fn by_best_clock(samples: &[Sample]) -> (BenchClock, [f64; 3]) {
+    let by_host = quartiles(samples.iter().map(|sample| sample.host).collect());
+    match samples.iter().map(|sample| sample.device).collect::<Option<_>>().map(quartiles) {
+        // A clock that is wrong must not make a slow device pass.
+        Some(by_device) if AGREEMENT.contains(&(by_device[1] / by_host[1])) => (BenchClock::Device, by_device),
+        _ => (BenchClock::Host, by_host),
+    }
 }
 
 fn quartiles(mut seconds: Vec<f64>) -> [f64; 3] {
@@ -137,4 +142,13 @@ fn sample(
     let host = began.elapsed().as_secs_f64();
     let device = if is_marked { memory.call(|device| device.seconds_between(start, end))? } else { None };
     Ok(Sample { host: host / f64::from(rounds), device: device.map(|seconds| seconds / f64::from(rounds)) })
+}
+
+#[test]
+fn the_devices_clock_is_believed_while_the_hosts_agrees() {
+    let best = |device| by_best_clock(&[Sample { host: 1.0, device }; 5]);
+    assert_eq!(best(Some(0.95)), (BenchClock::Device, [0.95; 3]));
+    for device in [None, Some(0.0), Some(0.5), Some(2.0), Some(f64::NAN)] {
+        assert_eq!(best(device), (BenchClock::Host, [1.0; 3]));
+    }
 }

@@ -32,10 +32,12 @@ impl Reading {
         *self.call_began.insert(Instant::now())
     }
 
+    pub fn in_calls(&self) -> Duration {
+        self.spent + self.call_began.map_or(Duration::ZERO, |began| began.elapsed())
+    }
+
     pub fn is_overdue(&self) -> bool {
-        self.timeout.is_some_and(|timeout| {
-            self.spent + self.call_began.map_or(Duration::ZERO, |began| began.elapsed()) > timeout
-        })
+        self.timeout.is_some_and(|timeout| self.in_calls() > timeout)
     }
 }
 

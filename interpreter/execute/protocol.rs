@@ -54,8 +54,13 @@ pub(crate) enum Event {
     /// The step that begins, or a [`Closing`].
     Step(StepId),
     Call(Traced),
-    /// The worker is alive, and within its deadline. The job has taken this long outside the device's calls.
-    Working(Duration),
+    /// The worker is alive, and within its deadline.
+    Working {
+        /// What counts against that deadline.
+        in_calls: Duration,
+        /// The job's time outside the device's calls.
+        on_host: Duration,
+    },
     Overdue,
     Done(Outcome),
 }

@@ -9,9 +9,8 @@ use libtest_mimic::{Completion, Failed};
 use crate::front::console::{has_color, tell};
 use crate::report::model::{DeviceRecord, Status, TrialResult};
 use crate::report::text;
-use crate::run::{DeviceRunner, run_in_order};
+use crate::run::{DeviceRunner, EarlyPlans, Stop, run_in_order};
 use crate::spec::Trial;
-use crate::validate::to_plan;
 
 #[derive(Default)]
 pub(super) struct Results {
@@ -32,9 +31,9 @@ pub(super) fn with_running<T>(
             let (sender, receiver) = mpsc::channel();
             results.devices.push((runner.record.clone(), receiver));
             let work = move || {
-                // Planning them all first lets the compilers work ahead.
-                to_plan(trials, &tell).for_each(|trial| drop(runner.plan(trial)));
-                run_in_order(runner, trials, Vec::new(), &|| false, &|result| drop(sender.send(result)));
+                // A trial with an error fails in its turn.
+                let plans = EarlyPlans::of(runner.planner.device.clone(), trials, &runner.shared, &tell).plans;
+                run_in_order(runner, trials, plans, &Stop::default(), &|result| drop(sender.send(result)));
             };
             let thread = thread::Builder::new().stack_size(crate::STACK_BYTES);
             thread.spawn_scoped(scope, work).expect("a thread for each device");

@@ -18,6 +18,7 @@ mod file;
 mod graph;
 mod kernel;
 mod launch;
+mod many;
 mod memory;
 pub(crate) mod model;
 mod observation;
@@ -35,6 +36,7 @@ mod unused;
 
 pub(crate) use builtin::SIGNATURES;
 pub(crate) use data::UNKNOWN_REFERENCE_HELP;
+pub(crate) use many::{ENOUGH_ERRORS, Tell, plan_each};
 pub(crate) use memory::ALIGNMENT;
 #[cfg(test)]
 pub(crate) use memory::GUARD_BYTES;

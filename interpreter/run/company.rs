@@ -6,7 +6,7 @@ use gpuspec_backends::DeviceInfo;
 
 use super::{DeviceRunner, verdict};
 use crate::execute::protocol::HOST_LACKS_MEMORY;
-use crate::outcome::Kind;
+use crate::outcome::{HOST_LACKS_TIME, Kind};
 use crate::plan::model::{Action, Plan, Step};
 use crate::plan::{Planned, Prepared};
 use crate::process::is_interrupted;
@@ -51,7 +51,10 @@ impl Crowded {
     /// Gives back any other result.
     pub fn check(result: TrialResult, workers: usize) -> Result<TrialResult, Crowded> {
         let is_doubtful = match result.status {
-            Status::Failed => matches!(result.kind, Some(Kind::Allocation | Kind::Timeout)),
+            Status::Failed => {
+                matches!(result.kind, Some(Kind::Allocation | Kind::Timeout))
+                    || result.message.starts_with(HOST_LACKS_TIME)
+            }
             Status::Skipped => result.message.starts_with(HOST_LACKS_MEMORY),
             Status::NotRun => true,
             _ => false,
@@ -62,11 +65,11 @@ impl Crowded {
 
     /// The second run decides, unless sharing the device cannot explain a timeout: then the check hangs now and then.
     pub fn run_alone(self, runner: &mut DeviceRunner, trial: &Trial, planned: &Planned) -> TrialResult {
-        runner.try_the_device_again();
+        runner.worker.try_again();
         let alone = runner.run(trial, planned);
         let timeout = if let Planned::Run(prepared) = planned { prepared.timeout } else { Duration::ZERO };
         let is_explained =
-            self.result.kind != Some(Kind::Timeout) || alone.seconds * self.workers as f64 >= timeout.as_secs_f64();
+            self.result.kind != Some(Kind::Timeout) || runner.worker.longest_in_calls * self.workers as u32 >= timeout;
         if is_explained || alone.status.is_failure() { alone } else { verdict::after_retry(*self.result, &alone, 2) }
     }
 }
@@ -87,4 +90,12 @@ fn a_check_that_breaks_the_device_or_fills_it_has_it_alone() {
             crate::sample::Sample::check(&format!("buffer x u8 1 fill=1; expect x 1; {steps}")).prepared("sm_90");
         assert_eq!(needs_idle_device(&prepared.plan, &prepared, &device), is_alone, "{steps}");
     }
+}
+
+#[test]
+fn the_hosts_limit_is_tried_again_alone() {
+    let message = crate::outcome::Failure::too_much_for_the_host(Duration::from_secs(1)).message;
+    let late = TrialResult { status: Status::Failed, kind: Some(Kind::Spec), message, ..TrialResult::default() };
+    assert!(Crowded::check(late.clone(), 1).is_ok() && Crowded::check(late.clone(), 2).is_err());
+    assert!(Crowded::check(TrialResult { message: "wrong".to_owned(), ..late }, 2).is_ok());
 }

@@ -94,7 +94,7 @@ impl Shared {
 pub(crate) struct DeviceRunner {
     pub record: DeviceRecord,
     pub planner: Planner,
-    worker: DeviceWorker,
+    pub(super) worker: DeviceWorker,
     /// The name of the trial that is running.
     trial: String,
     /// More workers for the device, each under one of compute-sanitizer's tools; or why that does not start.
@@ -141,14 +141,6 @@ impl DeviceRunner {
             tell: Arc::new(tell),
             busy: Duration::ZERO,
         }
-    }
-
-    pub(super) fn start_time(&self) -> Duration {
-        self.worker.start_time
-    }
-
-    pub(super) fn try_the_device_again(&mut self) {
-        self.worker.try_again();
     }
 
     pub fn plan(&mut self, trial: &Trial) -> Planned {

@@ -146,6 +146,8 @@ pub(crate) struct DeviceWorker {
     pub info: DeviceInfo,
     /// How long the device took to open.
     pub start_time: Duration,
+    /// How near the jobs since `try_again` have come to their deadlines, as far as they have told.
+    pub longest_in_calls: Duration,
     launcher: WorkerLauncher,
     given_up: Option<NotRun>,
     /// The generated kernels that the present worker has been sent.
@@ -155,7 +157,14 @@ pub(crate) struct DeviceWorker {
 impl DeviceWorker {
     pub(super) fn open(id: DeviceId, mut launcher: WorkerLauncher) -> Result<DeviceWorker, DeviceError> {
         let (began, info) = (Instant::now(), launcher.open(id)?);
-        Ok(DeviceWorker { info, start_time: began.elapsed(), launcher, given_up: None, sent: HashSet::new() })
+        Ok(DeviceWorker {
+            info,
+            start_time: began.elapsed(),
+            longest_in_calls: Duration::ZERO,
+            launcher,
+            given_up: None,
+            sent: HashSet::new(),
+        })
     }
 
     /// The outcome, and what was printed on the way. `on_call` hears of a traced job's calls, each with its step, and
@@ -174,11 +183,14 @@ impl DeviceWorker {
         let hear = |event| match event {
             Event::Done(outcome) => Some(outcome),
             Event::Overdue => Some(Outcome::Failed(Box::new(Failure::overdue(timeout)))),
-            Event::Working(on_host) if on_host > host_limit => {
+            Event::Working { on_host, .. } if on_host > host_limit => {
                 Some(Outcome::Failed(Box::new(Failure::too_much_for_the_host(host_limit))))
             }
-            Event::Working(on_host) if reminder.is_due(on_host) => {
-                on_long_wait(step, on_host);
+            Event::Working { in_calls, on_host } => {
+                self.longest_in_calls = self.longest_in_calls.max(in_calls);
+                if reminder.is_due(on_host) {
+                    on_long_wait(step, on_host);
+                }
                 None
             }
             Event::Step(begun) => {
@@ -215,7 +227,7 @@ impl DeviceWorker {
 
     /// For a device that may have been given up only because other workers held it.
     pub(super) fn try_again(&mut self) {
-        self.given_up = None;
+        (self.given_up, self.longest_in_calls) = (None, Duration::ZERO);
     }
 
     /// Starts a new worker where the last one is gone.

@@ -2,20 +2,19 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use gpuspec_backends::DeviceInfo;
 
 use super::device_runner::Shared;
-use crate::plan::{Planned, Planner};
+use crate::plan::{ENOUGH_ERRORS, Planned, Planner, Tell, plan_each};
 use crate::spec::{Problem, Severity, Trial};
-use crate::validate::{Tell, to_plan};
 
 /// Plans are kept up to this many steps in all; the rest are made again when their turn comes.
 const KEPT_STEPS: usize = 200_000;
-const ENOUGH_ERRORS: usize = 50;
 
-pub(super) struct EarlyPlans {
-    pub planner: Planner,
+pub(crate) struct EarlyPlans {
+    pub device: DeviceInfo,
     /// Of the first trials.
     pub plans: Vec<Planned>,
     pub errors: Vec<Problem>,
@@ -23,26 +22,38 @@ pub(super) struct EarlyPlans {
 
 impl EarlyPlans {
     pub fn of(device: DeviceInfo, trials: &[Trial], shared: &Shared, tell: &Tell<'_>) -> EarlyPlans {
-        let mut planner = Planner::new(device, shared.settings.clone());
-        let (mut plans, mut errors, mut steps) = (Vec::new(), Vec::new(), 0);
-        let mut wrong_checks = HashSet::new();
-        for trial in to_plan(trials, tell) {
-            if wrong_checks.len() == ENOUGH_ERRORS || wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
-                continue;
-            }
-            let planned = shared.plan(&mut planner, trial);
-            match &planned {
-                Planned::Wrong { problem, .. } => {
-                    wrong_checks.insert(Arc::as_ptr(&trial.check));
-                    errors.push(problem.clone());
+        let steps = &AtomicUsize::new(0);
+        let found = plan_each(trials, tell, || {
+            let (mut planner, mut wrong_checks) =
+                (Planner::new(device.clone(), shared.settings.clone()), HashSet::new());
+            move |trial: &Trial| {
+                if wrong_checks.len() == ENOUGH_ERRORS || wrong_checks.contains(&Arc::as_ptr(&trial.check)) {
+                    return (None, Vec::new());
                 }
-                Planned::Run(prepared) => steps += prepared.places.len(),
-                Planned::Skip(_) => {}
+                let known_warnings = planner.warnings.len();
+                let planned = shared.plan(&mut planner, trial);
+                let is_kept = match &planned {
+                    Planned::Wrong { .. } => wrong_checks.insert(Arc::as_ptr(&trial.check)),
+                    Planned::Run(prepared) => {
+                        let own = prepared.places.len();
+                        steps.fetch_add(own, Relaxed) + own <= KEPT_STEPS
+                    }
+                    Planned::Skip(_) => true,
+                };
+                (is_kept.then_some(planned), planner.warnings[known_warnings..].to_vec())
             }
-            plans.extend((steps <= KEPT_STEPS).then_some(planned));
-        }
-        let warnings = planner.warnings.drain(..).filter(|_| shared.options.plan.strict);
-        errors.extend(warnings.map(|warning| Problem { severity: Severity::Error, ..warning }));
-        EarlyPlans { planner, plans, errors }
+        });
+        let (plans, warnings): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let mut wrong_checks = HashSet::new();
+        let errors = trials.iter().zip(&plans).filter_map(|(trial, planned)| match planned {
+            Some(Planned::Wrong { problem, .. }) if wrong_checks.insert(Arc::as_ptr(&trial.check)) => {
+                Some(problem.clone())
+            }
+            _ => None,
+        });
+        let warnings = warnings.into_iter().flatten().filter(|_| shared.options.plan.strict);
+        let warnings = warnings.map(|warning| Problem { severity: Severity::Error, ..warning });
+        let errors = errors.take(ENOUGH_ERRORS).chain(warnings).collect();
+        EarlyPlans { device, plans: plans.into_iter().map_while(|planned| planned).collect(), errors }
     }
 }

@@ -4,7 +4,7 @@
 //! trial needs the device to itself.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ struct Jobs<'a> {
     first: FirstWorker,
     /// For each trial, how many follow in a row that are not known to need the device alone.
     stretches: Vec<u32>,
-    is_stopped: &'a (dyn Fn() -> bool + Sync),
+    stop: &'a Stop,
     on_result: &'a (dyn Fn(TrialResult) + Sync),
     state: Mutex<State>,
     helper_left: Condvar,
@@ -65,12 +65,19 @@ struct State {
     busy: Duration,
 }
 
-/// `plans` are those of the first trials. Once `is_stopped`, no further trial is begun.
+/// Once there is a reason, no further trial is begun, on any device.
+#[derive(Default)]
+pub(crate) struct Stop {
+    pub reason: OnceLock<String>,
+    pub is_at_failure: bool,
+}
+
+/// `plans` are those of the first trials.
 pub(crate) fn run_in_order(
     first: &mut DeviceRunner,
     trials: &[Trial],
     plans: Vec<Planned>,
-    is_stopped: &(dyn Fn() -> bool + Sync),
+    stop: &Stop,
     on_result: &(dyn Fn(TrialResult) + Sync),
 ) {
     let (device, shared) = (first.planner.device.clone(), first.shared.clone());
@@ -91,10 +98,10 @@ pub(crate) fn run_in_order(
             device,
             shared,
             tell: first.tell.clone(),
-            start_time: first.start_time().max(LEAST_START),
+            start_time: first.worker.start_time.max(LEAST_START),
         },
         stretches,
-        is_stopped,
+        stop,
         on_result,
         state: Mutex::new(State { most_workers, plans: plans.into(), ..State::default() }),
         helper_left: Condvar::new(),
@@ -108,7 +115,7 @@ impl Jobs<'_> {
     }
 
     fn has_trials_left(&self, state: &State) -> bool {
-        state.taken < self.trials.len() && !(self.is_stopped)() && !is_interrupted()
+        state.taken < self.trials.len() && self.stop.reason.get().is_none() && !is_interrupted()
     }
 
     fn lead<'scope>(&'scope self, runner: &mut DeviceRunner, scope: &'scope Scope<'scope, '_>) {
@@ -195,6 +202,9 @@ impl Jobs<'_> {
     }
 
     fn finish(&self, index: usize, result: TrialResult, runner: &mut DeviceRunner) {
+        if self.stop.is_at_failure && result.status.is_failure() {
+            self.stop.reason.get_or_init(|| "--fail-fast stopped the run".to_owned());
+        }
         let state = &mut *self.state();
         state.busy += std::mem::take(&mut runner.busy);
         state.finished.insert(index, result);

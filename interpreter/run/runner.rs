@@ -1,14 +1,14 @@
 //! Runs trials on several devices side by side, each on a thread of its own.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Instant, SystemTime};
 
 use super::device_runner::{DeviceRunner, Shared, bare_record};
 use super::devices::Opening;
 use super::early_plans::EarlyPlans;
-use super::run_in_order;
+use super::{Stop, run_in_order};
 use crate::process::{Interrupted, is_interrupted};
 use crate::report::model::{DeviceRecord, FORMAT, Report, Status, TrialResult};
 use crate::spec::{Problem, Trial};
@@ -54,14 +54,12 @@ pub(crate) fn run(
     report.devices = openings.iter().map(|opening| bare_record(opening.id)).collect();
     let mut results = vec![Vec::new(); openings.len()];
     let mut unusable = vec![None; openings.len()];
-    let stopped = OnceLock::new();
+    let stop = Stop { is_at_failure: fail_fast, ..Stop::default() };
     thread::scope(|scope| {
         let (sender, messages) = mpsc::channel();
         for (index, opening) in openings.into_iter().enumerate() {
-            let (sender, stopped) = (sender.clone(), &stopped);
-            let work = move || {
-                drive(opening, trials, shared, fail_fast, stopped, move |message| drop(sender.send((index, message))))
-            };
+            let (sender, stop) = (sender.clone(), &stop);
+            let work = move || drive(opening, trials, shared, stop, move |message| drop(sender.send((index, message))));
             thread::Builder::new()
                 .stack_size(crate::STACK_BYTES)
                 .spawn_scoped(scope, work)
@@ -84,12 +82,12 @@ pub(crate) fn run(
                 }
             };
             if let ControlFlow::Break(why) = flow {
-                stopped.get_or_init(|| why);
+                stop.reason.get_or_init(|| why);
             }
         }
     });
     for ((finished, device), unusable) in results.into_iter().zip(&report.devices).zip(unusable) {
-        let message = unusable.or(stopped.get().cloned()).unwrap_or(Interrupted.to_string());
+        let message = unusable.or(stop.reason.get().cloned()).unwrap_or(Interrupted.to_string());
         let left = trials[finished.len()..].iter().map(|trial| TrialResult {
             name: trial.name.clone(),
             device: device.id.clone(),
@@ -107,8 +105,7 @@ fn drive(
     opening: Opening,
     trials: &[Trial],
     shared: &Arc<Shared>,
-    fail_fast: bool,
-    stopped: &OnceLock<String>,
+    stop: &Stop,
     send: impl Fn(Message) + Clone + Send + Sync + 'static,
 ) {
     let plan = |device| EarlyPlans::of(device, trials, shared, &|line| send(Message::Waiting(line.to_owned())));
@@ -122,18 +119,12 @@ fn drive(
         Err(why) => return send(Message::Unusable(why)),
     };
     // A device that needed a second start may have changed its description.
-    let early = early.filter(|early| early.planner.device == runner.planner.device);
-    let EarlyPlans { planner, plans, errors } = early.unwrap_or_else(|| plan(runner.planner.device.clone()));
-    runner.planner = planner;
+    let early = early.filter(|early| early.device == runner.planner.device);
+    let EarlyPlans { plans, errors, .. } = early.unwrap_or_else(|| plan(runner.planner.device.clone()));
     if !errors.is_empty() {
-        stopped.get_or_init(|| "a spec has an error".to_owned());
+        stop.reason.get_or_init(|| "a spec has an error".to_owned());
         return send(Message::Problems(errors));
     }
     send(Message::Opened(runner.record.clone()));
-    run_in_order(&mut runner, trials, plans, &|| stopped.get().is_some(), &|result| {
-        if fail_fast && result.status.is_failure() {
-            stopped.get_or_init(|| "--fail-fast stopped the run".to_owned());
-        }
-        send(Message::Finished(Box::new(result)));
-    });
+    run_in_order(&mut runner, trials, plans, stop, &|result| send(Message::Finished(Box::new(result))));
 }

@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         the_other_workers_end_before_a_large_check: [StandIn],
         a_timeout_in_company_is_tried_alone: [StandIn],
         an_allocation_that_fails_alone_too_is_a_failure: [StandIn],
+        a_failure_stops_the_run_before_its_turn_to_be_shown: [StandIn],
         test_threads_are_workers: [StandIn],
         a_wrong_number_is_refused: [],
     ]
@@ -95,15 +96,15 @@ fn the_other_workers_end_before_a_large_check() {
 }
 
 fn a_timeout_in_company_is_tried_alone() {
-    let after = |milliseconds| {
-        let work = format!(
-            "check work {{ timeout 3; call work (i32){milliseconds} from=own; buffer x u8 1 fill=1; expect x 1; }}"
-        );
+    let after = |milliseconds, terms| {
+        let judged = format!("buffer x u8 1 fill=0; expect x \"sum(k in 0..{terms} + i, 0 * k)\"");
+        let work = format!("check work {{ timeout 3; call work (i32){milliseconds} from=own; {judged}; }}");
         run(&project(&work).file("shared", ""), &StandIn::new("gfx942"))
     };
     // Three such checks together would miss the deadline.
-    after(1100).passed("a::work");
-    after(0).has("a::work", "status", "flaky").has("a::work", "kind", "timeout");
+    after(1500, 1).passed("a::work");
+    // The host's time is no part of the deadline, so it explains nothing.
+    after(0, 1 << 29).has("a::work", "status", "flaky").has("a::work", "kind", "timeout");
 }
 
 fn an_allocation_that_fails_alone_too_is_a_failure() {
@@ -111,6 +112,15 @@ fn an_allocation_that_fails_alone_too_is_a_failure() {
     let refusing = StandIn::new("gfx942").fault(Fault::Fail, "hipMalloc").set("STAND_IN_FAULT_STATUS", "2");
     let outcome = project.gpuspec(["run", ".", "--device", "hip", "-j", "2"]).with(&refusing).run();
     (1..=3).for_each(|k| _ = outcome.exits(1).failed(&format!("a::c[k={k}]"), "allocation"));
+}
+
+fn a_failure_stops_the_run_before_its_turn_to_be_shown() {
+    let spec = r#"library own { cpp file="own.so"; }
+        check c { each k 1 2; call meet (i32)2 from=own; call work (i32)"k == 1 ? 1000 : 0" from=own; buffer x u8 1 fill=k; expect x 1; }
+        check later { buffer x u8 1 fill=1; expect x 1; }"#;
+    let (project, stand_in) = (project("").file("specs/a.kdl", spec), StandIn::new("gfx942"));
+    let outcome = project.gpuspec(["run", "specs", "--device", "hip", "-j", "2", "--fail-fast"]).with(&stand_in).run();
+    outcome.exits(1).passed("a::c[k=1]").failed("a::c[k=2]", "mismatch").has("a::later", "status", "not-run");
 }
 
 fn test_threads_are_workers() {

@@ -17,7 +17,7 @@ pub fn tests() -> Vec<Test> {
 const RUN: [&str; 4] = ["run", "a.kdl", "--device", "cpu"];
 /// Each of its ranges is within the limit.
 const ENDLESS: &str =
-    r#"check endless { xfail kind=timeout; buffer x u32 64 fill="sum(k in 0..(1 << 36) + i, 0 * k)"; expect x 0; }"#;
+    "check endless { xfail kind=timeout; buffer x u32 64 fill=\"sum(k in 0..(1 << 36) + i, 0 * k)\"; expect x 0; }\n";
 
 fn a_range_with_no_end_in_sight_fails_its_check_alone() {
     let outcome = project(&[&ENDLESS.replace("36", "40"), PASSES]).gpuspec(RUN).run();

@@ -13,7 +13,7 @@ pub fn tests() -> Vec<Test> {
         a_formula_on_the_driver_fails_if_its_launch_is_lost: [StandIn],
         formulas_are_compiled_ahead_and_cached_on_both_runtimes: [StandIn],
         a_formula_needs_no_slot_and_no_folder: [StandIn],
-        a_bench_believes_the_devices_clock_while_the_hosts_agrees: [StandIn],
+        a_clock_that_stands_still_passes_no_bench: [StandIn],
     ]
 }
 
@@ -120,12 +120,12 @@ fn formulas_are_compiled_ahead_and_cached_on_both_runtimes() {
         )
     };
     for runtime in ["cubecl", "driver"] {
-        let project = Project::new().file("a.kdl", spec("*"));
+        let (project, stand_in) = (Project::new().file("a.kdl", spec("*")), StandIn::new("gfx942"));
         // With the outcome come the compilations, none of which the device's worker may have made.
         let run = |more: &[&str]| {
-            let stand_in = StandIn::new("gfx942");
+            let earlier = stand_in.calls().len();
             let run = project.gpuspec(["run", ".", "--device", "hip", "--runtime", runtime]).args(more);
-            let (outcome, calls) = (run.with(&stand_in).run(), stand_in.calls());
+            let (outcome, calls) = (run.with(&stand_in).run(), stand_in.calls().split_off(earlier));
             let worker = calls.iter().find(|call| call.name == "hipModuleLaunchKernel").unwrap().process;
             let compilers = Vec::from_iter(calls.iter().filter(|call| call.name == "hiprtcCompileProgram"));
             assert!(compilers.iter().all(|call| call.process != worker), "{runtime}");
@@ -150,16 +150,13 @@ fn a_formula_needs_no_slot_and_no_folder() {
     run().run().all_passed(2);
     // The kernel is in the cache by now. The stand-in's compiler would need the folder.
     let outcome = run().args(["--filter", "256", "--runtime", "cubecl"]).env("TMPDIR", project.path("none")).run();
-    assert!(outcome.result("a::c[threads=256]")["status"] != "skipped", "{outcome}");
+    outcome.all_passed(1);
 }
 
-fn a_bench_believes_the_devices_clock_while_the_hosts_agrees() {
+fn a_clock_that_stands_still_passes_no_bench() {
     let spec = r#"check c { buffer x u8 100000; bench bytes=100000 at-least="100 TB" { memset x 1; }; expect x 1; }"#;
     let lying = StandIn::new("gfx942").fault(Fault::Nothing, "hipEventElapsedTime");
-    for (stand_in, clock) in [(StandIn::new("gfx942"), "device"), (lying, "host")] {
-        let outcome = run(spec, &stand_in, &["--bench"]);
-        let bench = &outcome.exits(1).failed("a::c", "slow").result("a::c")["benches"][0];
-        assert!(bench["clock"] == clock && bench["launch_latency"].is_f64(), "{bench}");
-        outcome.prints(&format!("by the {clock}'s clock")).prints("launch latency");
-    }
+    let outcome = run(spec, &lying, &["--bench"]);
+    outcome.exits(1).failed("a::c", "slow").prints("by the host's clock").prints("launch latency");
+    assert!(lying.calls().iter().any(|call| call.faulted));
 }

@@ -75,7 +75,7 @@ fn filters_changes_and_benchmarks_work() {
         return seen"##;
     let expected = json!({
         "linked": ["xfailed maths::remainder"], "verdict": ["Incomplete"],
-        "benches": ["4.10 TB/s (at least 3.00 TB/s), median 523 µs, spread 1.20 µs", ""],
+        "benches": ["4.10 TB/s (at least 3.00 TB/s), median 523 µs by the host's clock, spread 1.20 µs", ""],
         "flaky": ["memory::copy::race"], "fixed": ["memory::copy::rate"], "missing": ["memory::old"], "all": 6,
         "found": ["maths::sine::within two ulp"], "printed": ["block 0 done\n<b>\\u{1b}[2J done\n"],
         "clicked": ["passed maths::sine::within two ulp"],
