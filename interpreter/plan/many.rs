@@ -11,7 +11,7 @@ use crate::spec::Trial;
 /// More than are ever shown; looking further would only delay them.
 pub(crate) const ENOUGH_ERRORS: usize = 50;
 /// Each thread works out the files' top levels for itself.
-const MOST_THREADS: usize = 8;
+const MOST_THREADS: usize = 16;
 const TRIALS_FOR_A_THREAD: usize = 32;
 
 /// Gets a line of progress.

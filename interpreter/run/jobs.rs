@@ -21,8 +21,8 @@ use crate::spec::Trial;
 
 /// What a worker's context may take of the device.
 pub(crate) const WORKERS_MEMORY: u64 = 2 << 30;
-/// The most workers that are started unasked.
-const USUAL_WORKERS: usize = 8;
+/// The most workers that are started unasked. A GPU takes their work in turns, so more gain nothing.
+const USUAL_WORKERS: usize = 6;
 /// Trials that are quicker than this lose more in the device's switches between workers than they gain.
 const QUICK_TRIAL: Duration = Duration::from_millis(2);
 /// A worker's start counts as at least this long, so that a short run keeps to one worker.
@@ -61,8 +61,10 @@ struct State {
     /// The results that wait for an earlier one.
     finished: BTreeMap<usize, TrialResult>,
     delivered: usize,
-    /// The time that the finished trials took in workers. Their waits for compilers are no part of it.
+    /// The time that the finished trials took in workers.
     busy: Duration,
+    /// The rest of their time, which they spent waiting for compilers.
+    waited: Duration,
 }
 
 /// Once there is a reason, no further trial is begun, on any device.
@@ -197,7 +199,9 @@ impl Jobs<'_> {
 
     fn wanted_workers(&self, state: &State) -> usize {
         let (left, finished) = (self.stretches[state.taken], (state.delivered + state.finished.len()) as u32);
-        let paying = || workers_that_pay(state.busy, finished, left, self.first.start_time);
+        // A worker that waits for the compilers would only take a core from them.
+        let paying =
+            || workers_that_pay(state.busy.saturating_sub(state.waited), finished, left, self.first.start_time);
         self.first.shared.jobs.unwrap_or_else(paying).min(state.most_workers).min(left as usize)
     }
 
@@ -206,7 +210,9 @@ impl Jobs<'_> {
             self.stop.reason.get_or_init(|| "--fail-fast stopped the run".to_owned());
         }
         let state = &mut *self.state();
-        state.busy += std::mem::take(&mut runner.busy);
+        let busy = std::mem::take(&mut runner.busy);
+        state.busy += busy;
+        state.waited += Duration::from_secs_f64(result.seconds).saturating_sub(busy);
         state.finished.insert(index, result);
         while let Some(result) = state.finished.remove(&state.delivered) {
             state.delivered += 1;

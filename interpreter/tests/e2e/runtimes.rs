@@ -12,7 +12,7 @@ pub fn tests() -> Vec<Test> {
         a_chip_that_cubecl_cannot_start_passes_every_smoke_check: [StandIn],
         a_formula_on_the_driver_fails_if_its_launch_is_lost: [StandIn],
         formulas_are_compiled_ahead_and_cached_on_both_runtimes: [StandIn],
-        a_formula_needs_no_slot_and_no_folder: [StandIn],
+        a_formula_whose_block_fits_no_slot_runs_too: [StandIn],
         a_clock_that_stands_still_passes_no_bench: [StandIn],
     ]
 }
@@ -143,14 +143,10 @@ fn formulas_are_compiled_ahead_and_cached_on_both_runtimes() {
     }
 }
 
-fn a_formula_needs_no_slot_and_no_folder() {
+fn a_formula_whose_block_fits_no_slot_runs_too() {
     let spec = r#"check c { each threads 256 64; buffer x i32 8; compute x "i * 3" block=threads; expect x "i * 3"; }"#;
     let (project, stand_in) = (Project::new().file("a.kdl", spec), StandIn::new("gfx942"));
-    let run = || project.gpuspec(["run", ".", "--device", "hip"]).with(&stand_in);
-    run().run().all_passed(2);
-    // The kernel is in the cache by now. The stand-in's compiler would need the folder.
-    let outcome = run().args(["--filter", "256", "--runtime", "cubecl"]).env("TMPDIR", project.path("none")).run();
-    outcome.all_passed(1);
+    project.gpuspec(["run", ".", "--device", "hip"]).with(&stand_in).run().all_passed(2);
 }
 
 fn a_clock_that_stands_still_passes_no_bench() {

@@ -50,9 +50,9 @@ impl StandIn {
     pub fn with_devices(chips: &[&str]) -> StandIn {
         let folder = TempDir::new_in(BUILT.parent().unwrap()).unwrap();
         let root = folder.path().to_owned();
-        // Hard links, so that a library's own path leads to this test's files.
+        // Copies, so that a library's own path leads to this test's files. A new hard link would spoil other tests' caches.
         let parts = ["amdgcn", "bin", "include", "lib", "llvm", "share"].map(|name| BUILT.join(name));
-        assert!(Command::new("cp").arg("-al").args(parts).arg(&root).status().unwrap().success());
+        assert!(Command::new("cp").arg("-a").args(parts).arg(&root).status().unwrap().success());
         let path = std::env::var_os("PATH").unwrap_or_default();
         let path = std::env::join_paths([root.join("bin")].into_iter().chain(std::env::split_paths(&path))).unwrap();
         StandIn { root: folder, variables: BTreeMap::new() }
