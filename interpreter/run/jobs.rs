@@ -22,7 +22,7 @@ use crate::spec::Trial;
 /// What a worker's context may take of the device.
 pub(crate) const WORKERS_MEMORY: u64 = 2 << 30;
 /// The most workers that are started unasked. A GPU takes their work in turns, so more gain nothing.
-const USUAL_WORKERS: usize = 6;
+const USUAL_WORKERS: usize = 4;
 /// Trials that are quicker than this lose more in the device's switches between workers than they gain.
 const QUICK_TRIAL: Duration = Duration::from_millis(2);
 /// A worker's start counts as at least this long, so that a short run keeps to one worker.
