@@ -3,9 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use cubecl::ir::{DeviceProperties, HardwareProperties, MemoryDeviceProperties, VectorSize};
 use cubecl::prelude::{ComputeClient, CubeCount, CubeDim, KernelId};
-use cubecl::profile::TimingMethod;
 use cubecl::server::{Binding, Handle, KernelArguments, LaunchError, ServerError};
 use cubecl::stream_id::StreamId;
 use cubecl_cpp::Dialect;
@@ -187,7 +185,7 @@ impl<D: Dialect> CppGenerator<D> {
     fn start(device: &DeviceInfo, language: Language, compiler_options: &'static [&str]) -> Arc<dyn Generator> {
         let version = device.arch.strip_prefix("sm_").and_then(|number| number.parse::<u32>().ok());
         Arc::new(CppGenerator::<D> {
-            client: Recorder::start(properties(device)),
+            client: Recorder::start(device),
             language,
             compiler_options,
             cubecls_passing: if version >= Some(70) { Passing::GridConstant } else { Passing::InBuffer },
@@ -235,28 +233,4 @@ impl<D: Dialect> CppGenerator<D> {
         };
         Ok(GeneratedKernel::new(source, written.repr.map_or(0, |kernel| kernel.shared_memory_size() as u64)))
     }
-}
-
-/// The device in CubeCL's terms.
-pub(super) fn properties(device: &DeviceInfo) -> DeviceProperties {
-    let wave_size = device.wave_size.unwrap_or(32);
-    let hardware = HardwareProperties {
-        load_width: 128,
-        plane_size_min: wave_size,
-        plane_size_max: wave_size,
-        max_bindings: u32::MAX,
-        max_shared_memory_size: device.max_shared as usize,
-        max_cube_count: device.max_grid.into(),
-        max_units_per_cube: device.max_block,
-        max_cube_dim: device.max_block_axes.into(),
-        num_streaming_multiprocessors: device.compute_units,
-        num_cpu_cores: None,
-        num_tensor_cores: None,
-        min_tensor_cores_dim: None,
-        max_vector_size: VectorSize::MAX,
-    };
-    let memory = MemoryDeviceProperties { max_page_size: device.max_allocation, alignment: 256 };
-    let mut properties = DeviceProperties::new(Default::default(), memory, hardware, TimingMethod::System);
-    cubecl_cpp::register_supported_types(&mut properties);
-    properties
 }

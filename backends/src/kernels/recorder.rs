@@ -3,16 +3,17 @@
 //! A `#[cube(launch)]` function needs a client, and CubeCL's own runtimes cannot use memory that they did not allocate.
 //! With this client the same functions work unchanged, and the caller does the launches itself.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use cubecl::bytes::Bytes;
 use cubecl::device::{Device, DeviceId, DeviceService, ServerUtilitiesHandle};
 use cubecl::future::DynFut;
-use cubecl::ir::{DeviceProperties, TargetProperties};
+use cubecl::ir::{DeviceProperties, HardwareProperties, MemoryDeviceProperties, TargetProperties, VectorSize};
 use cubecl::prelude::{ComputeClient, CubeCount, ExecutionMode, Runtime};
-use cubecl::profile::ProfileDuration;
+use cubecl::profile::{ProfileDuration, TimingMethod};
 use cubecl::server::{
     Binding, ComputeServer, CopyDescriptor, KernelArguments, ProfileError, ProfilingToken, ServerCommunication,
     ServerError, ServerUtilities,
@@ -26,7 +27,7 @@ use cubecl_runtime::memory_management::ManagedMemoryHandle;
 use cubecl_runtime::storage::{BytesResource, BytesStorage, ManagedResource};
 
 use super::{Request, configure, translate};
-use crate::{DeviceError, ErrorKind};
+use crate::{DeviceError, DeviceInfo, ErrorKind};
 
 /// One call of a `launch` function.
 pub(super) struct Recorded<C: Compiler> {
@@ -41,9 +42,13 @@ pub(super) struct Recorded<C: Compiler> {
 pub(super) struct Recorder<C>(PhantomData<C>);
 
 impl<C: Compiler> Recorder<C> {
-    pub fn start(properties: DeviceProperties) -> ComputeClient<Self> {
-        // CubeCL allows one server for each device number.
-        static STARTED: AtomicU16 = AtomicU16::new(0);
+    pub fn start(device: &DeviceInfo) -> ComputeClient<Self> {
+        // CubeCL allows one recorder for each number, and gives each number a thread that sleeps when idle. With the
+        // device's own number, a launch that is recorded and then passed to CubeCL's runtime waits for one waking, not two.
+        static TAKEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+        let is_free = |number: &u16| TAKEN.lock().unwrap_or_else(PoisonError::into_inner).insert(*number);
+        let number = (device.id.index as u16..).find(is_free).expect("a run has few devices");
+        let properties = properties(device);
         configure(None);
         let layouts = ContiguousMemoryLayoutPolicy::new(properties.memory.alignment as usize);
         let utilities = ServerUtilities::new(
@@ -52,7 +57,7 @@ impl<C: Compiler> Recorder<C> {
             Launches(Mutex::default(), AtomicBool::new(false)),
             layouts,
         );
-        ComputeClient::init(&Number(STARTED.fetch_add(1, Ordering::Relaxed)), Server(Arc::new(utilities)))
+        ComputeClient::init(&Number(number), Server(Arc::new(utilities)))
     }
 
     /// The launches that do the request's work, in order.
@@ -76,6 +81,30 @@ impl<C: Compiler> Recorder<C> {
         }
         Ok(launches)
     }
+}
+
+/// The device in CubeCL's terms.
+fn properties(device: &DeviceInfo) -> DeviceProperties {
+    let wave_size = device.wave_size.unwrap_or(32);
+    let hardware = HardwareProperties {
+        load_width: 128,
+        plane_size_min: wave_size,
+        plane_size_max: wave_size,
+        max_bindings: u32::MAX,
+        max_shared_memory_size: device.max_shared as usize,
+        max_cube_count: device.max_grid.into(),
+        max_units_per_cube: device.max_block,
+        max_cube_dim: device.max_block_axes.into(),
+        num_streaming_multiprocessors: device.compute_units,
+        num_cpu_cores: None,
+        num_tensor_cores: None,
+        min_tensor_cores_dim: None,
+        max_vector_size: VectorSize::MAX,
+    };
+    let memory = MemoryDeviceProperties { max_page_size: device.max_allocation, alignment: 256 };
+    let mut properties = DeviceProperties::new(Default::default(), memory, hardware, TimingMethod::System);
+    cubecl_cpp::register_supported_types(&mut properties);
+    properties
 }
 
 impl<C: Compiler> Runtime for Recorder<C> {
@@ -118,8 +147,8 @@ impl Device for Number {
     }
 
     fn to_id(&self) -> DeviceId {
-        // A type that none of CubeCL's runtimes has, so that a recorder never shares a thread with one.
-        DeviceId { type_id: u16::MAX, index_id: self.0 }
+        // The type of CubeCL's CUDA and HIP devices.
+        DeviceId { type_id: 0, index_id: self.0 }
     }
 }
 

@@ -8,7 +8,7 @@ use cubecl::prelude::ComputeClient;
 use cubecl::server::ServerError;
 use cubecl::wgpu::WgslCompiler;
 
-use super::generator::{Passing, SourceLaunch, properties};
+use super::generator::{Passing, SourceLaunch};
 use super::recorder::{Recorded, Recorder};
 use super::{COUNT_SLOTS, FAULT_SLOTS, Generated, GeneratedKernel, Generator, Request, Work, WorkingMemory};
 use super::{generator, hand_over, handle_for, translate};
@@ -44,7 +44,7 @@ impl KernelWriter {
     /// `None` where the device has no language.
     pub fn new(device: &DeviceInfo) -> Option<KernelWriter> {
         let writer = match device.supports.language? {
-            Language::Wgsl => Writer::Wgsl(Recorder::start(properties(device))),
+            Language::Wgsl => Writer::Wgsl(Recorder::start(device)),
             Language::Cuda | Language::Hip => Writer::Cpp(generator(device)?),
         };
         Some(KernelWriter { device: device.clone(), writer })

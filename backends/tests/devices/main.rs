@@ -50,7 +50,10 @@ fn main() -> ExitCode {
             trials.push(Trial::ignorable_test(name.clone(), move || run_in_child(&name, backend, chip, case)));
         }
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let mut arguments = Arguments::from_args();
+    // Some cases take over half of a GPU's memory.
+    arguments.test_threads.get_or_insert(1);
+    libtest_mimic::run(&arguments, trials).exit_code()
 }
 
 fn run_here(backend: Backend, runtime: Runtime, case: &Case) -> ExitCode {
