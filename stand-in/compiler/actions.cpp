@@ -82,8 +82,8 @@ std::string result_path(amd_comgr_action_kind_t kind, amd_comgr_action_info_t in
         if (!option.starts_with("-I")) key += option + '\0';
     }
     for (auto& [kind, name, bytes] : inputs) {
-        bool is_text = kind == AMD_COMGR_DATA_KIND_SOURCE || kind == AMD_COMGR_DATA_KIND_INCLUDE;
-        if (is_text && name != "hiprtc_runtime.h" && may_read_files(bytes)) return "";
+        // A header that comes with the source counts only if the source includes it.
+        if (kind == AMD_COMGR_DATA_KIND_SOURCE && may_read_files(bytes)) return "";
         // hiprtc makes up a new name for each source that has none.
         key += (name.starts_with("CompileSource") ? "" : name) + '\0' + std::to_string(std::hash<std::string>{}(bytes));
     }
