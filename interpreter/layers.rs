@@ -27,7 +27,7 @@ const INTERPRETER: &[&[&str]] = &[
 const BACKENDS: &[&[&str]] = &[
     &["worker_folder"],
     &["model", "process", "text", "trace"],
-    &["undefined"],
+    &["sensors", "undefined"],
     &["libraries"],
     &["compile"],
     &["kernels", "cpu"],

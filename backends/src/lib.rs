@@ -19,6 +19,7 @@ mod model;
 mod open;
 mod probe;
 pub mod process;
+pub mod sensors;
 mod text;
 pub mod trace;
 mod undefined;

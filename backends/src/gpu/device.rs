@@ -85,6 +85,10 @@ impl<D: Driver> Device for GpuDevice<D> {
         self.run(Engine::release_all)
     }
 
+    fn free_memory(&mut self) -> Option<u64> {
+        self.run(|engine| engine.driver.free_memory()).ok()?
+    }
+
     fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
         self.run(|engine| engine.driver.host_buffer(bytes))
     }

@@ -35,6 +35,10 @@ pub(crate) trait Driver {
 
     fn free(&mut self, buffer: Self::Buffer, stream: Option<Stream>) -> Result<(), DeviceError>;
 
+    fn free_memory(&mut self) -> Result<Option<u64>, DeviceError> {
+        Ok(None)
+    }
+
     fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
         Ok(Box::new(vec![0; bytes]))
     }

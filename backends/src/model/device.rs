@@ -36,6 +36,11 @@ pub trait Device {
     /// Waits, then ends every allocation, stream, event and graph.
     fn release_all(&mut self) -> Result<(), DeviceError>;
 
+    /// The bytes that no process holds now, where the driver tells.
+    fn free_memory(&mut self) -> Option<u64> {
+        None
+    }
+
     /// Zeroed host memory that transfers are fastest with. A failure to free it is reported by `release_all`.
     fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError>;
 

@@ -174,6 +174,10 @@ impl Driver for NativeDriver {
         if must_wait { self.wait_for(self.main) } else { Ok(()) }
     }
 
+    fn free_memory(&mut self) -> Result<Option<u64>, DeviceError> {
+        super::memory::free_bytes(self.api()?).map(|bytes| Some(bytes as u64))
+    }
+
     fn host_buffer(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
         Ok(Box::new(Pinned::zeroed(self.api()?, bytes)?))
     }

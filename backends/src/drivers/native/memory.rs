@@ -141,11 +141,15 @@ fn host_pages(bytes: usize, start: &mut u64) -> Result<Layout, DeviceError> {
     if *start == 0 { Err(refusal()) } else { Ok(layout) }
 }
 
-/// The driver would grant it, and then move pages back and forth, which can hang the GPU.
-fn refuse_more_than_is_free(api: &Api, bytes: usize) -> Result<(), DeviceError> {
+pub(super) fn free_bytes(api: &Api) -> Result<usize, DeviceError> {
     let (mut free, mut total) = (0, 0);
     // SAFETY: it writes two sizes.
-    unsafe { api.free_and_total(&mut free, &mut total) }?;
+    unsafe { api.free_and_total(&mut free, &mut total) }.map(|()| free)
+}
+
+/// The driver would grant it, and then move pages back and forth, which can hang the GPU.
+fn refuse_more_than_is_free(api: &Api, bytes: usize) -> Result<(), DeviceError> {
+    let free = free_bytes(api)?;
     if bytes > free {
         let message = format!("more managed memory than the {free} bytes that are free could hang the GPU");
         return Err(DeviceError::new(ErrorKind::Missing, message));
