@@ -8,7 +8,7 @@ use gpuspec_backends::cube;
 use crate::front::console::complain;
 use crate::report::Exit;
 use crate::run::compilers;
-use crate::{STACK_BYTES, cli, doctor, execute, process};
+use crate::{STACK_BYTES, cli, doctor, execute, process, sensors};
 
 /// The `main` of the `gpuspec` program.
 pub fn program() -> ExitCode {
@@ -36,6 +36,7 @@ fn serve(role: &str) -> Exit {
     let served = match role {
         execute::ROLE => execute::serve(),
         compilers::ROLE => compilers::serve(),
+        sensors::ROLE => sensors::serve(),
         doctor::ROLE => {
             doctor::serve();
             Ok(())

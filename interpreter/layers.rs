@@ -16,6 +16,7 @@ const INTERPRETER: &[&[&str]] = &[
     &["suite"],
     &["execute"],
     &["validate", "report"],
+    &["sensors"],
     &["run"],
     &["audit", "doctor", "hunt"],
     &["export"],

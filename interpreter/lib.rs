@@ -24,6 +24,7 @@ mod report;
 mod run;
 #[cfg(test)]
 mod sample;
+mod sensors;
 #[cfg(test)]
 mod snapshot;
 mod spec;

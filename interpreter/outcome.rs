@@ -71,7 +71,7 @@ pub(crate) struct Held {
     pub bytes: Vec<u8>,
 }
 
-/// How the message of such a failure begins.
+/// How the message of [`Failure::too_much_for_the_host`] begins.
 pub(crate) const HOST_LACKS_TIME: &str = "the host's work was not done";
 
 impl Failure {
@@ -210,7 +210,7 @@ pub(crate) struct ErrorMap {
     pub cells: Vec<[u64; 3]>,
 }
 
-/// The timing of one `bench` block.
+/// The timing of one `bench` or `sustain` block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Bench {
     /// The block's line in the spec.
@@ -232,6 +232,9 @@ pub(crate) struct Bench {
     /// How many seconds longer an execution takes when the host launches it alone and waits for it.
     #[serde(default)]
     pub launch_latency: Option<f64>,
+    /// For a `sustain`, how many times its block ran before the results were judged.
+    #[serde(default)]
+    pub executions: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -253,6 +256,16 @@ impl BenchClock {
 }
 
 impl Bench {
+    /// With its unit. Flops count before bytes.
+    pub fn rate(&self) -> Option<(f64, &'static str)> {
+        self.flops_per_second.map(|flops| (flops, "FLOP/s")).or(self.bytes_per_second.map(|bytes| (bytes, "B/s")))
+    }
+
+    /// Its rate, or else its executions a second.
+    pub fn speed(&self) -> f64 {
+        self.rate().map_or(1.0 / self.median, |(rate, _)| rate)
+    }
+
     /// The name, value and unit of each figure that it has.
     pub fn figures(&self) -> impl Iterator<Item = (&'static str, f64, &'static str)> {
         [
@@ -261,6 +274,7 @@ impl Bench {
             ("median", Some(self.median), "s"),
             ("spread", Some(self.spread), "s"),
             ("launch_latency", self.launch_latency, "s"),
+            ("executions", self.executions.map(|count| count as f64), "count"),
         ]
         .into_iter()
         .filter_map(|(name, value, unit)| Some((name, value?, unit)))

@@ -84,7 +84,7 @@ pub(super) fn run(args: Args) -> Ended {
 }
 
 fn hunt(Args { out, time, count, seed, language, known, device, runtime, timeout }: Args) -> Ended {
-    if device.len() > 1 || device.contains(&DeviceChoice::All) {
+    if device.len() > 1 || matches!(device[..], [DeviceChoice::All(_)]) {
         return Err(Error::usage("a hunt takes one device: name it with --device, as cuda:1".to_owned()));
     }
     let plan = PlanOptions { seed, ..PlanOptions::default() };

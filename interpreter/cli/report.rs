@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::front::console::{self, has_color, tell};
 use crate::report::merge::{self, Merged};
 use crate::report::model::Report;
-use crate::report::{Baseline, Exit, OnDevice, Outputs, json, text};
+use crate::report::{Baseline, Exit, OnDevice, Outputs, json, outliers, text};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -19,6 +19,9 @@ pub(crate) struct Args {
     /// Fail if a trial that ran in the baseline is now skipped or missing
     #[arg(long, requires = "baseline")]
     no_new_skips: bool,
+    /// Fail a device whose rate is this far below the median of its model's, as 5%
+    #[arg(long, value_name = "SHARE", value_parser = outliers::percent)]
+    outliers: Option<f64>,
     #[command(flatten)]
     outputs: Outputs,
 }
@@ -57,7 +60,7 @@ fn read(args: &Args) -> Result<Report, String> {
         return Err(errors.join("\n"));
     }
     let baseline = args.baseline.as_deref().map(|path| Baseline::load(path, args.no_new_skips)).transpose()?;
-    let Merged { report, duplicates } = merge::merge(reports, baseline.as_ref());
+    let Merged { report, duplicates } = merge::merge(reports, baseline.as_ref(), args.outliers);
     for run in duplicates {
         tell(&format!("warning: {} is a duplicate, and counts once", text::escape_controls(&run)));
     }

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
 
@@ -16,6 +17,9 @@ use crate::report::{Exit, text};
 use crate::run::{self, Progress};
 use crate::validate::{LikelyErrors, validate};
 
+/// How often a log gets a line on how `--for` is going.
+const STATUS_SECONDS: f64 = 60.0;
+
 #[derive(Debug, clap::Args)]
 #[group(id = "run")]
 pub(super) struct Args {
@@ -26,6 +30,12 @@ pub(super) struct Args {
     /// Stop at the first failure
     #[arg(long, env = "GPUSPEC_FAIL_FAST", value_parser = FalseyValueParser::new(), help_heading = "Running")]
     fail_fast: bool,
+    /// Go round the trials, with a new seed each time, until this time has passed: 90s, 10m or 4h
+    #[arg(long = "for", value_name = "TIME", env = "GPUSPEC_FOR", value_parser = run::duration, help_heading = "Running")]
+    time: Option<Duration>,
+    /// Read the GPU's sensors, and fail on a new uncorrected memory error or a slowdown; --for does so too
+    #[arg(long, env = "GPUSPEC_SENSORS", value_parser = FalseyValueParser::new(), help_heading = "Running")]
+    sensors: bool,
     /// Print only failures and the summary
     #[arg(long, short, env = "GPUSPEC_QUIET", value_parser = FalseyValueParser::new(), help_heading = "Reports")]
     quiet: bool,
@@ -38,9 +48,10 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Ended {
-    let Args { specs, judging, fail_fast, quiet, trace, save } = args;
+    let Args { specs, judging, fail_fast, time, sensors, quiet, trace, save } = args;
     interrupt::install();
     let (mut shared, mut report) = judging.begin(trace.as_deref())?;
+    (shared.time, shared.reads_sensors) = (time, sensors || time.is_some());
     let saver = save.map(|folder| Saver::attach(folder, &mut shared)).transpose().map_err(Error::internal)?;
     let shared = Arc::new(shared);
     let openings = run::open_all(&shared);
@@ -56,8 +67,9 @@ pub(super) fn run(args: Args) -> Ended {
         }
     };
 
-    let console = Console::new(judging.outputs.uses_stdout(), suite.chosen.len() * openings.len());
-    let (mut ended, mut has_begun) = (None, false);
+    let length = time.map_or(suite.chosen.len() * openings.len(), |time| time.as_secs() as usize);
+    let console = Console::new(judging.outputs.uses_stdout(), length);
+    let (mut ended, mut has_begun, mut is_drafted, mut next_status) = (None, false, true, STATUS_SECONDS);
     run::run(&mut report, &suite.chosen, openings, &shared, fail_fast, |progress| {
         let shown = match progress {
             Progress::Opened(device) => {
@@ -77,10 +89,35 @@ pub(super) fn run(args: Args) -> Ended {
                 Ok(())
             }
             Progress::Problems(problems) => Err(problems.to_vec().into()),
-            Progress::Finished(result, device) => {
-                console.advance();
+            Progress::Finished(result, device, round) => {
+                if time.is_none() {
+                    console.advance();
+                }
                 let is_shown = result.status.is_failure() || (!quiet && result.status != Status::NotRun);
-                if is_shown { console.result(result, device) } else { Ok(()) }
+                let heading = if round.number > 1 { console.say(&format!("round {}:", round.number)) } else { Ok(()) };
+                heading.and_then(|()| if is_shown { console.result(result, device) } else { Ok(()) })
+            }
+            Progress::Sensed(concern) if concern.fails || !quiet => {
+                console.say(&text::concern(&concern, console.color))
+            }
+            Progress::Sensed(_) => Ok(()),
+            Progress::Draft(draft) => {
+                // A disk that is full now may have room again at the end, so the run goes on.
+                let written = judging.outputs.draft(draft);
+                if let (Err(why), true) = (&written, std::mem::replace(&mut is_drafted, written.is_ok())) {
+                    console.aside(|| why.lines().for_each(|why| tell(&format!("warning: {why}"))));
+                }
+                match time.map(|time| text::status(draft, time)) {
+                    Some(status) if !console.has_bar() && !quiet && draft.seconds >= next_status => {
+                        next_status += STATUS_SECONDS;
+                        console.say(&status)
+                    }
+                    Some(status) => {
+                        console.show_progress(draft.seconds as u64, status);
+                        Ok(())
+                    }
+                    None => Ok(()),
+                }
             }
         };
         match shown {

@@ -1,7 +1,7 @@
 //! The values of a check that has failed, worked out again with no device.
 
 use super::judge::Judged;
-use super::ledger::{Absent, Ledger, Origin};
+use super::ledger::{Absent, Ledger, Origin, out_of_reach};
 use super::protocol::LARGEST_ARRAY;
 use crate::expr::EvalError;
 use crate::outcome::{Held, Kind};
@@ -33,9 +33,13 @@ impl Arrays {
         let (mut arrays, mut room) = (Arrays { given: Vec::new(), judged: None }, MOST_BYTES);
         // A step that the worker's host could not work out is not tried again.
         let end = failed.map_or(usize::MAX, |failed| failed + usize::from(kind != Some(Kind::Spec)));
+        let counts = Vec::from_iter(plan.steps.iter().filter_map(|step| step.sustain()?.count));
         for step in plan.steps_that_happen().take_while(|step| step.id < end) {
             let origin = step.effects().uploads.map(|(part, data)| {
                 let (layout, size) = (&plan.buffers[part.buffer], part.size(&plan.buffers));
+                if counts.contains(&part.buffer) {
+                    return out_of_reach(layout.elem);
+                }
                 let origin = ledger.prepare_upload(step.id, part, data, Vec::new()).map(|upload| upload.origin);
                 let bytes = || {
                     if size > room.min(LARGEST_ARRAY) || arrays.given.len() >= MOST_UPLOADS {
@@ -63,6 +67,6 @@ impl Arrays {
 pub(super) fn why_not(error: EvalError) -> String {
     match error {
         EvalError::Wrong { message, .. } => message,
-        EvalError::OutOfReach => "it depends on what the device held earlier".to_owned(),
+        EvalError::OutOfReach => "it depends on what the device held or did earlier".to_owned(),
     }
 }

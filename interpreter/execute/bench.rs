@@ -1,4 +1,4 @@
-//! Times the steps of a `bench` block.
+//! Times the steps of a `bench` or a `sustain` block.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,14 +11,17 @@ use super::ledger::{Ledger, Staged, Upload};
 use super::memory::DeviceMemory;
 use super::order::{Order, Pace};
 use super::protocol::StepResult;
-use crate::outcome::{Bench, BenchClock};
+use crate::expr;
+use crate::outcome::{Bench, BenchClock, Failure, Kind, rate};
 use crate::plan::effects::{Effects, Queue};
-use crate::plan::model::{Action, Part, Step, Timing};
+use crate::plan::model::{Action, Part, Step, StepId, Sustain, Timing};
 
 /// Long enough that the wait at a sample's end is lost in it.
 const SAMPLE_TIME: Duration = Duration::from_millis(20);
 const MOST_ROUNDS: u32 = 10_000;
 const SAMPLES: std::ops::RangeInclusive<usize> = 5..=21;
+/// What a `sustain` keeps, however long it is.
+const MOST_SAMPLES: usize = 10_000;
 /// After this long, the fewest samples will do.
 const ENOUGH_TIME: Duration = Duration::from_secs(2);
 /// The device's clock is believed while its time is within these shares of the host's.
@@ -31,6 +34,15 @@ const MARKS: [Event; 2] = [Event(usize::MAX - 1), Event(usize::MAX)];
 struct Sample {
     host: f64,
     device: Option<f64>,
+}
+
+struct Series {
+    samples: Vec<Sample>,
+    /// The executions in the last sample.
+    rounds: u32,
+    latencies: Vec<f64>,
+    /// All that a `sustain` has made, with the one before the samples.
+    executions: Option<u64>,
 }
 
 struct TimedStep<'a> {
@@ -53,7 +65,27 @@ pub(super) fn time(
         // Its data lies ready, so it no longer reads the device.
         timed.push(TimedStep { step, effects: Effects { needs_idle_device: false, ..effects }, upload });
     }
-    let mut sample = |rounds, is_marked| sample(issuer, memory, &timed, rounds, is_marked);
+    let Series { samples, rounds, latencies, executions } = match &timing.sustain {
+        Some(sustain) => sustained(issuer, memory, &timed, sustain)?,
+        None => benchmarked(|rounds, is_marked| sample(issuer, memory, &timed, rounds, is_marked))?,
+    };
+    let (clock, [first, median, third]) = by_best_clock(&samples);
+    Ok(Bench {
+        line: timing.line,
+        samples: samples.len() as u32,
+        rounds,
+        median,
+        spread: third - first,
+        bytes_per_second: timing.bytes.map(|bytes| bytes / median),
+        flops_per_second: timing.flops.map(|flops| flops / median),
+        at_least: timing.at_least,
+        clock,
+        launch_latency: (!latencies.is_empty()).then(|| quartiles(latencies)[1]),
+        executions,
+    })
+}
+
+fn benchmarked(mut sample: impl FnMut(u32, bool) -> StepResult<Sample>) -> StepResult<Series> {
     // Finding the number of rounds is the warm-up.
     let mut rounds = 1;
     while sample(rounds, true)?.host * f64::from(rounds) < SAMPLE_TIME.as_secs_f64() && rounds < MOST_ROUNDS {
@@ -67,19 +99,47 @@ pub(super) fn time(
         latencies.extend(many.device.or((rounds > 1).then_some(many.host)).map(|time| (one.host - time).max(0.0)));
         samples.push(many);
     }
-    let (clock, [first, median, third]) = by_best_clock(&samples);
-    Ok(Bench {
-        line: timing.line,
-        samples: samples.len() as u32,
-        rounds,
-        median,
-        spread: third - first,
-        bytes_per_second: timing.bytes.map(|bytes| bytes / median),
-        flops_per_second: timing.flops.map(|flops| flops / median),
-        at_least: timing.at_least,
-        clock,
-        launch_latency: (!latencies.is_empty()).then(|| quartiles(latencies)[1]),
-    })
+    Ok(Series { samples, rounds, latencies, executions: None })
+}
+
+/// Each sample is one pulse, or else the samples follow each other with no rest.
+fn sustained(
+    issuer: &mut Issuer<'_>,
+    memory: &mut DeviceMemory<'_>,
+    steps: &[TimedStep<'_>],
+    Sustain { time, pulse, .. }: &Sustain,
+) -> StepResult<Series> {
+    let (began, length) = (Instant::now(), pulse.unwrap_or(SAMPLE_TIME).as_secs_f64());
+    let (mut samples, mut rounds, mut executions) = (Vec::new(), 1, 1);
+    for number in 0u64.. {
+        let taken = sample(issuer, memory, steps, rounds, true)?;
+        executions += u64::from(rounds);
+        // Past the limit, each sample is as likely to be among those kept as any other.
+        match samples.len() < MOST_SAMPLES {
+            true => samples.push(taken),
+            false => _ = samples.get_mut((expr::mix(0, number) % (number + 1)) as usize).map(|kept| *kept = taken),
+        }
+        if began.elapsed() >= *time {
+            break;
+        }
+        if let Some(rest) = pulse {
+            memory.rest(*rest);
+        }
+        rounds = ((length / taken.host).ceil() as u32).clamp(1, MOST_ROUNDS);
+    }
+    Ok(Series { samples, rounds, latencies: Vec::new(), executions: Some(executions) })
+}
+
+/// Gives the timings back, unless a rate is below its `at-least`.
+pub(super) fn hold_to_floors(timings: &[(StepId, Bench)]) -> StepResult<Vec<Bench>> {
+    let benches = Vec::from_iter(timings.iter().map(|(_, bench)| bench.clone()));
+    for (step, bench) in timings {
+        if let Some(((value, unit), floor)) = bench.rate().zip(bench.at_least).filter(|(rate, floor)| rate.0 < *floor) {
+            let message = format!("{} is below the floor of {}", rate(value, unit), rate(floor, unit));
+            return Err(Failure { step: Some(*step), benches, ..Failure::new(Kind::Slow, message) }.into());
+        }
+    }
+    Ok(benches)
 }
 
 fn by_best_clock(samples: &[Sample]) -> (BenchClock, [f64; 3]) {

@@ -27,8 +27,12 @@ impl Reading {
         self.on_host + self.call_ended.map_or(Duration::ZERO, |ended| ended.elapsed())
     }
 
-    fn begin_call(&mut self) -> Instant {
+    fn stop_host(&mut self) {
         (self.on_host, self.call_ended) = (self.on_host(), None);
+    }
+
+    fn begin_call(&mut self) -> Instant {
+        self.stop_host();
         *self.call_began.insert(Instant::now())
     }
 
@@ -48,6 +52,13 @@ impl Clock {
 
     pub fn set(&self, timeout: Option<Duration>) {
         *self.read() = Reading { timeout, call_ended: Some(Instant::now()), ..Reading::default() };
+    }
+
+    /// Sleeps, which counts as neither the device's time nor the host's.
+    pub fn rest(&self, time: Duration) {
+        self.read().stop_host();
+        std::thread::sleep(time);
+        self.read().call_ended = Some(Instant::now());
     }
 
     pub fn restart(&self) {

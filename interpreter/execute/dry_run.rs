@@ -1,6 +1,6 @@
 //! Tries a plan's expressions on the host, at both ends of each buffer, where indices and ranges go wrong.
 
-use super::ledger::{Absent, COSTLY, Ledger, Origin, borrowed};
+use super::ledger::{COSTLY, Ledger, Origin, borrowed, out_of_reach};
 use crate::expr::{EvalError, Evaluator, Positions, Tree, View};
 use crate::plan::Prepared;
 use crate::plan::model::{Action, Data, Part, Rule, Step};
@@ -73,12 +73,8 @@ fn try_data(ledger: &Ledger, part: &Part, data: &Data) -> Result<Origin, EvalErr
     let origin = ledger.origin(part, data, Vec::new());
     let Some(tree) = data.formula() else { return Ok(origin) };
     try_tree(ledger, tree, Some(part), !ledger.layouts[part.buffer].is_host)?;
-    Ok(if origin.cost > COSTLY || tree.reads_view(View::Reference) { unknown(ledger, part) } else { origin })
-}
-
-/// Elements that a dry run does not work out. An expression that reads one is left untried.
-fn unknown(ledger: &Ledger, part: &Part) -> Origin {
-    Origin::new(Absent(ledger.layouts[part.buffer].elem, EvalError::OutOfReach), 0)
+    let is_too_dear = origin.cost > COSTLY || tree.reads_view(View::Reference);
+    Ok(if is_too_dear { out_of_reach(ledger.layouts[part.buffer].elem) } else { origin })
 }
 
 fn try_tree(ledger: &Ledger, tree: &Tree, over: Option<&Part>, is_stored: bool) -> Result<(), EvalError> {

@@ -14,7 +14,7 @@ use crate::plan::model::{Action, Argument, Awaited, Library, Step, StepId, Strea
 pub(super) struct Issuer<'a> {
     job: &'a Job,
     /// A benchmark must not time the poison's kernel.
-    poisons_shared_memory: bool,
+    pub poisons_shared_memory: bool,
     streams: Vec<Stream>,
     /// The values that the host has read for each step's arguments. A benchmark uses them again.
     pub scalars: HashMap<StepId, Vec<Scalar>>,

@@ -13,7 +13,7 @@ use super::order::{Order, Pace};
 use super::poison::{OpenMatches, PoisonTracker};
 use super::protocol::{Closing, Halt, Job, StepResult};
 use super::{bench, printed, sabotage, vacuous};
-use crate::expr::{BufferId, EvalError};
+use crate::expr::{BufferId, EvalError, Tree};
 use crate::outcome::{Bench, Failure, Kind, Probe};
 use crate::plan::effects::{Effects, Queue};
 use crate::plan::model::{Action, Data, InGraph, Part, Plan, Step, StepId, Timing};
@@ -43,6 +43,10 @@ pub(super) struct Pass<'a> {
     /// The conditions that have held without reading the device.
     vacuous: BTreeSet<StepId>,
     probes: Vec<Probe>,
+    /// The timing of each `sustain` so far, with its step.
+    pub sustained: Vec<(StepId, Bench)>,
+    /// What the `as=` of each of those holds.
+    counts: HashMap<BufferId, u64>,
     /// The ranges of each buffer that the last replay may write, each with the last of its steps that does.
     replayed_writes: HashMap<BufferId, HashMap<Range<u64>, StepId>>,
 }
@@ -72,6 +76,8 @@ impl<'a> Pass<'a> {
             last_on_stream: 0,
             vacuous: BTreeSet::new(),
             probes: Vec::new(),
+            sustained: Vec::new(),
+            counts: HashMap::new(),
             replayed_writes: HashMap::new(),
         };
         match work(&mut pass) {
@@ -90,7 +96,8 @@ impl<'a> Pass<'a> {
     pub fn judge_all(&mut self) -> StepResult<OpenMatches> {
         for step in &self.plan.steps {
             if step.ends_the_check() {
-                // The worker will not outlive this step, so the open matches and the guard bytes are settled first.
+                // The worker will not outlive this step, so the rates, the open matches and the guard bytes are settled first.
+                bench::hold_to_floors(&self.sustained)?;
                 if self.poison.has_open_matches() {
                     break;
                 }
@@ -109,6 +116,7 @@ impl<'a> Pass<'a> {
                 Err(skip @ Halt::Skipped(_)) => return Err(self.overrun_or(skip)),
                 result => result?,
             }
+            self.sustain(step)?;
         }
         self.finish_streams()?;
         (self.announce)(Closing::Wait.id(self.plan));
@@ -125,11 +133,27 @@ impl<'a> Pass<'a> {
         Ok(std::mem::take(&mut self.probes))
     }
 
-    /// The pass must have run this `bench` once.
+    /// The pass must have run this block once.
     pub fn time(&mut self, step: &Step, timing: &Timing) -> StepResult<Bench> {
         (self.announce)(step.id);
         let timed = bench::time(&mut self.issuer, &mut self.memory, &self.ledger, step.effects().steps, timing);
         timed.map_err(|halt| halt.in_step(step.id))
+    }
+
+    /// Repeats the block of a `sustain` that has run once. Later passes judge only some elements, and do without.
+    fn sustain(&mut self, step: &Step) -> StepResult {
+        let (Action::Bench { timing, .. }, Some(sustain)) = (&step.action, step.sustain()) else { return Ok(()) };
+        if !matches!(self.purpose, Purpose::Judge(open) if open.passes() == 0) {
+            return Ok(());
+        }
+        self.finish_streams()?;
+        self.issuer.poisons_shared_memory = false;
+        let bench = self.time(step, timing)?;
+        self.issuer.poisons_shared_memory = true;
+        self.memory.restart_clock();
+        self.counts.extend(sustain.count.zip(bench.executions));
+        self.sustained.push((step.id, bench));
+        Ok(())
     }
 
     /// A check that ends early still answers for the work so far. A failure in that work replaces `halt`.
@@ -270,6 +294,8 @@ impl<'a> Pass<'a> {
     }
 
     fn prepare_upload(&mut self, step: StepId, to: &Part, data: &Data) -> StepResult<Upload> {
+        let count = self.counts.get(&to.buffer).map(|&count| Data::Formula(Tree::integer(count)));
+        let data = count.as_ref().unwrap_or(data);
         let trees = Vec::from_iter(data.formula());
         let got = judge::download_inputs(&mut self.memory, &self.poison, &trees, &[], to.range.clone())?;
         Ok(self.ledger.prepare_upload(step, to, data, got)?)

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use super::batches;
+use super::bench::hold_to_floors;
 use super::memory::WorkerState;
 use super::pass::{Pass, Purpose};
 use super::poison::OpenMatches;
 use super::protocol::{HOST_LACKS_MEMORY, Halt, Job, StepResult};
-use crate::outcome::{self, Bench, Failure, Kind, Outcome, Passed};
+use crate::outcome::{Bench, Outcome, Passed};
 use crate::plan::model::{Action, Sabotage, Step, StepId};
 
 /// CubeCL's runtime starts when a check first needs it. That is no part of the check, so a short `timeout` does not cut it off.
@@ -43,31 +44,28 @@ fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) ->
     }
     // The last step will kill the worker, so time the benchmarks first.
     if plan.steps.last().is_some_and(Step::ends_the_check) {
-        time_benches(job, worker, announce)?;
+        hold_to_floors(&time_benches(job, worker, announce)?)?;
     }
-    let mut open = OpenMatches::before_first_pass();
+    let (mut open, mut timings) = (OpenMatches::before_first_pass(), Vec::new());
     while open.needs_a_pass() {
-        open = Pass::through(job, worker, announce, Purpose::Judge(&open), Pass::judge_all)?;
+        open = Pass::through(job, worker, announce, Purpose::Judge(&open), |pass| {
+            pass.judge_all().inspect(|_| timings.append(&mut pass.sustained))
+        })?;
     }
-    Ok(Passed { benches: time_benches(job, worker, announce)?, ..Passed::default() })
+    timings.extend(time_benches(job, worker, announce)?);
+    Ok(Passed { benches: hold_to_floors(&timings)?, ..Passed::default() })
 }
 
 /// Each `bench` gets a pass of its own, so that expectations see its steps run exactly once.
-fn time_benches(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> StepResult<Vec<Bench>> {
-    let mut benches = Vec::new();
-    for (index, step) in job.plan.steps.iter().enumerate().filter(|_| job.plan.timed) {
+fn time_benches(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) -> StepResult<Vec<(StepId, Bench)>> {
+    let mut timings = Vec::new();
+    for (index, step) in job.plan.steps.iter().enumerate().filter(|(_, it)| job.plan.timed && it.sustain().is_none()) {
         let Action::Bench { timing, .. } = &step.action else { continue };
         let bench = Pass::through(job, worker, announce, Purpose::Time, |pass| {
             job.plan.steps[..=index].iter().try_for_each(|step| pass.run_step(step))?;
             pass.time(step, timing)
         })?;
-        let (rate, unit) =
-            bench.flops_per_second.map_or((bench.bytes_per_second, "B/s"), |flops| (Some(flops), "FLOP/s"));
-        benches.push(bench);
-        if let Some((rate, floor)) = rate.zip(timing.at_least).filter(|(rate, floor)| rate < floor) {
-            let message = format!("{} is below the floor of {}", outcome::rate(rate, unit), outcome::rate(floor, unit));
-            return Err(Failure { step: Some(step.id), benches, ..Failure::new(Kind::Slow, message) }.into());
-        }
+        timings.push((step.id, bench));
     }
-    Ok(benches)
+    Ok(timings)
 }

@@ -19,6 +19,7 @@ pub(crate) enum Request {
     Enumerate(Backend, PathBuf),
     Open(DeviceId, PathBuf),
     Run(Job),
+    FreeMemory,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,6 +64,7 @@ pub(crate) enum Event {
     },
     Overdue,
     Done(Outcome),
+    FreeMemory(Option<u64>),
 }
 
 /// What ends every pass. Each has an id after those of the plan's steps, so that a failure can name it.

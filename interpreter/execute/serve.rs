@@ -34,6 +34,9 @@ pub(crate) fn serve() -> io::Result<()> {
                 worker = Some(WorkerState::new(Timed::new(device, clock.clone())));
                 Box::new(info)
             })),
+            Request::FreeMemory => {
+                Event::FreeMemory(worker.as_mut().and_then(|it| it.device.call(|it| Ok(it.free_memory())).ok()?))
+            }
             Request::Run(job) => match &mut worker {
                 Some(worker) => {
                     clock.set(Some(job.timeout));

@@ -206,6 +206,7 @@ impl Program<'_> {
                 let free = if body.pinned.contains(buffer) { "cudaFreeHost" } else { "cudaFree" };
                 body.call(format!("{free}({})", self.buffer(*buffer)))
             }
+            Action::Bench { .. } if step.sustain().is_some() => return Err("is repeated for a time".to_owned()),
             // A block's steps come after it.
             Action::Host { .. } | Action::Expect(_) | Action::Assert(_) | Action::Bench { .. } => {}
             Action::Cube { .. } => return Err("launches a `#[cube]` kernel".to_owned()),

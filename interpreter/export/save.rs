@@ -1,5 +1,6 @@
 //! `run --save`: a folder for each failure.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -18,6 +19,8 @@ use crate::spec::Location;
 
 pub(crate) struct Saver {
     folder: PathBuf,
+    /// The trials that have a folder, each with its device. One that fails in many rounds is saved once.
+    seen: Mutex<HashSet<(String, String)>>,
     /// How each failure's saving went.
     saved: Mutex<Vec<Result<(), String>>>,
 }
@@ -26,10 +29,14 @@ impl Saver {
     /// Makes the folder, and has the runners tell it of their failures.
     pub fn attach(folder: PathBuf, shared: &mut Shared) -> Result<Arc<Saver>, String> {
         fs::create_dir_all(&folder).map_err(|error| format!("cannot make the folder {}: {error}", folder.display()))?;
-        let saver = Arc::new(Saver { folder, saved: Mutex::default() });
+        let saver = Arc::new(Saver { folder, seen: Mutex::default(), saved: Mutex::default() });
         let hearer = saver.clone();
         shared.wants_held = true;
         shared.on_failure = Some(Box::new(move |failed| {
+            let trial = (failed.result.name.clone(), failed.result.device.clone());
+            if !hearer.seen.lock().unwrap_or_else(PoisonError::into_inner).insert(trial) {
+                return;
+            }
             let saved = hearer.new_folder(failed).and_then(|folder| save(&folder, failed));
             let saved = saved
                 .map_err(|error| format!("cannot save {} in {}: {error}", failed.trial.name, hearer.folder.display()));
@@ -59,7 +66,7 @@ impl Saver {
 fn save(folder: &Path, failed: &Failed<'_>) -> io::Result<()> {
     let Failed { trial, prepared, result, step, held, runner } = failed;
     let (device, shared) = (&runner.planner.device, &runner.shared);
-    let copy = SpecCopy::of(trial, prepared, device, &shared.settings);
+    let copy = SpecCopy::of(trial, prepared, device, &runner.planner.settings);
     let spec = copy.write(&folder.join("spec"))?;
     let spec = spec.strip_prefix(folder).unwrap_or(&spec).display().to_string();
     let mut again = [vec!["gpuspec".to_owned(), "run".to_owned(), spec], runner.arguments()].concat();

@@ -9,7 +9,7 @@ use libtest_mimic::{Completion, Failed};
 use crate::front::console::{has_color, tell};
 use crate::report::model::{DeviceRecord, Status, TrialResult};
 use crate::report::text;
-use crate::run::{DeviceRunner, EarlyPlans, Stop, run_in_order};
+use crate::run::{DeviceRunner, EarlyPlans, Stop, Underway, run_in_order};
 use crate::spec::Trial;
 
 #[derive(Default)]
@@ -33,7 +33,8 @@ pub(super) fn with_running<T>(
             let work = move || {
                 // A trial with an error fails in its turn.
                 let plans = EarlyPlans::of(runner.planner.device.clone(), trials, &runner.shared, &tell).plans;
-                run_in_order(runner, trials, plans, &Stop::default(), &|result| drop(sender.send(result)));
+                let on_result = |result| drop(sender.send(result));
+                run_in_order(runner, trials, plans, &Stop::default(), &Underway::default(), &on_result);
             };
             let thread = thread::Builder::new().stack_size(crate::STACK_BYTES);
             thread.spawn_scoped(scope, work).expect("a thread for each device");

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gpuspec_backends::source::{Grouping, Param};
 use gpuspec_backends::{Builtin, Elem, Event, Geometry, Graph, GraphWay, MemoryKind, Returns, Scalar, StreamSettings};
@@ -236,6 +237,8 @@ pub(crate) struct Expectation {
     pub sample: Option<u64>,
     /// True wherever an element is right, for the device to count.
     pub on_device: Option<DeviceFormula>,
+    /// The vendor's word for a compute unit, and the number of the one that made each element.
+    pub unit: Option<(String, Tree)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -271,9 +274,10 @@ impl Expectation {
     }
 
     pub fn trees(&self) -> Vec<&Tree> {
+        let unit = self.unit.iter().map(|(_, tree)| tree);
         match &self.rule {
-            Rule::Equals(data, tolerance) => data.formula().into_iter().chain(tolerance.bounds()).collect(),
-            Rule::Holds(condition) => vec![condition],
+            Rule::Equals(data, tolerance) => data.formula().into_iter().chain(tolerance.bounds()).chain(unit).collect(),
+            Rule::Holds(condition) => [condition].into_iter().chain(unit).collect(),
         }
     }
 }
@@ -299,4 +303,16 @@ pub(crate) struct Timing {
     pub bytes: Option<f64>,
     pub flops: Option<f64>,
     pub at_least: Option<f64>,
+    /// `None` for a `bench`.
+    pub sustain: Option<Sustain>,
+}
+
+/// A block that is repeated for a time, in the pass that is judged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Sustain {
+    pub time: Duration,
+    /// How long it works before it rests as long.
+    pub pulse: Option<Duration>,
+    /// The `host` array that gets the number of executions. The plan gives it 1.
+    pub count: Option<BufferId>,
 }

@@ -1,10 +1,16 @@
-//! The steps that hold other steps: `repeat`, `do` and `bench`.
+//! The steps that hold other steps: `repeat`, `do`, `bench` and `sustain`.
+
+use std::time::Duration;
 
 use super::check::{CheckPlanner, MOST_STEPS};
-use super::model::{Action, Step, Timing};
+use super::model::{Action, Step, Sustain, Timing};
 use super::scope::PlanResult;
-use crate::expr::Tree;
-use crate::spec::{Entry, Node, Problem};
+use crate::expr::{Tree, View};
+use crate::spec::{Entry, Keyword, Node, Problem};
+
+/// A year, in seconds.
+const LONGEST_SUSTAIN: f64 = 365.0 * 86_400.0;
+const LONGEST_PULSE: f64 = 10.0;
 
 impl<'a> CheckPlanner<'a> {
     pub fn repeat(&mut self, node: &'a Node) -> PlanResult {
@@ -56,16 +62,19 @@ impl<'a> CheckPlanner<'a> {
         result
     }
 
+    /// For a `sustain` too.
     pub fn bench(&mut self, node: &'a Node) -> PlanResult {
         let refuse = |message: &str, help: &str| Err(Problem::at(&node.span, message).help(help).into());
-        if std::mem::replace(&mut self.is_in_bench, true) {
-            return refuse("this `bench` stands inside another", "time each part in a block of its own");
+        let name = &node.name;
+        if let Some(outer) = self.open_bench.replace(node) {
+            let outer = if outer.name == *name { "another".to_owned() } else { format!("a `{}`", outer.name) };
+            return refuse(&format!("this `{name}` stands inside {outer}"), "time each part in a block of its own");
         }
         let id = self.number_step(node)?;
         let before = std::mem::take(&mut self.steps);
         self.nested(node, node.children())?;
         let steps = std::mem::replace(&mut self.steps, before);
-        self.is_in_bench = false;
+        self.open_bench = None;
         // Read after the block, so that they can use the buffers that it declares.
         let amount =
             |name: &str| node.prop(name).map(|entry| self.scope.positive(entry, &format!("`{name}`"))).transpose();
@@ -74,6 +83,7 @@ impl<'a> CheckPlanner<'a> {
             bytes: amount("bytes")?,
             flops: amount("flops")?,
             at_least: amount("at-least")?,
+            sustain: node.args.first().map(|seconds| self.sustain(node, seconds)).transpose()?,
         };
         if timing.at_least.is_some() && timing.bytes.and(timing.flops).is_some() {
             return refuse(
@@ -87,11 +97,42 @@ impl<'a> CheckPlanner<'a> {
         // A launch that the device cannot run adds no step.
         if !steps.iter().any(|step| step.effects().is_work()) && self.skip_reason.is_none() {
             return refuse(
-                "this `bench` gives the device no work to time",
+                &format!("this `{name}` gives the device no work to time"),
                 "put a `launch`, a `compute` or a transfer in it",
             );
         }
         self.steps.push(Step::new(id, Action::Bench { timing, steps }));
-        Ok(())
+        node.prop("as").map_or(Ok(()), |name| self.count_of_executions(node, name))
+    }
+
+    fn sustain(&self, node: &Node, seconds: &Entry) -> PlanResult<Sustain> {
+        let time = |entry: &Entry, what: &str, limit: f64| match self.scope.positive(entry, what)? {
+            seconds if seconds <= limit => PlanResult::Ok(Duration::from_secs_f64(seconds)),
+            _ => Err(Problem::at(&entry.span, format!("{what} is over the limit of {limit} s"))
+                .help("give it in seconds")
+                .into()),
+        };
+        Ok(Sustain {
+            time: time(seconds, "this time", LONGEST_SUSTAIN)?,
+            pulse: node.prop("pulse").map(|entry| time(entry, "`pulse`", LONGEST_PULSE)).transpose()?,
+            // It is the next buffer to be declared.
+            count: node.prop("as").map(|_| self.buffers.len()),
+        })
+    }
+
+    /// A step that happened only once would seem to have been tested for the whole time.
+    pub fn refuse_in_sustain(&self, node: &Node, step: &Step) -> PlanResult {
+        let effects = step.effects();
+        let help = match step.action {
+            _ if self.open_bench.is_none_or(|block| block.keyword() != Some(Keyword::Sustain)) => return Ok(()),
+            Action::Expect(_) | Action::Assert(_) => "move it below the block, and have a kernel keep what went wrong",
+            _ if step.prints.is_some() => "move the step with `prints=` out of the block",
+            _ if effects.is_timed && effects.trees.iter().any(|tree| tree.reads_view(View::Got)) => {
+                "the host would read `got(…)` only once; use a `copy`, or give the kernel the buffer"
+            }
+            _ if effects.is_timed => return Ok(()),
+            _ => "move it above the block",
+        };
+        Err(Problem::at(&node.span, format!("a `sustain` cannot repeat this `{}`", node.name)).help(help).into())
     }
 }

@@ -49,8 +49,8 @@ impl BufferHistory {
 
 impl CheckPlanner<'_> {
     /// The name that a node declares, unless a buffer of the check has it.
-    fn new_name<'n>(&self, node: &'n Node) -> PlanResult<&'n str> {
-        let name = node.args[0].text();
+    fn new_name<'n>(&self, node: &Node, entry: &'n Entry) -> PlanResult<&'n str> {
+        let name = entry.text();
         let is_elsewhere =
             |declared: &Span| declared.range != node.span.range || declared.file.location != node.span.file.location;
         if let Some(Value::Buffer(known)) = self.scope.frames[0].get(name)
@@ -59,14 +59,14 @@ impl CheckPlanner<'_> {
             && !self.scope.freed.contains_key(&known.buffer)
             && is_elsewhere(&self.buffers[known.buffer].declared)
         {
-            let problem = Problem::at(&node.args[0].span, format!("there is a buffer `{name}` already"));
+            let problem = Problem::at(&entry.span, format!("there is a buffer `{name}` already"));
             return Err(problem.help("give this one another name, or `write` to the first").into());
         }
         Ok(name)
     }
 
     pub fn buffer(&mut self, node: &Node) -> PlanResult {
-        let name = self.new_name(node)?;
+        let name = self.new_name(node, &node.args[0])?;
         let elem = self.scope.elem(&node.args[1])?;
         let listed = self.listed(node, elem, DataUse::Store)?;
         let shape =
@@ -89,7 +89,7 @@ impl CheckPlanner<'_> {
     }
 
     pub fn host(&mut self, node: &Node) -> PlanResult {
-        let name = self.new_name(node)?;
+        let name = self.new_name(node, &node.args[0])?;
         if let Some(entry) = node.args.get(1).filter(|entry| self.scope.elem(entry).is_ok()) {
             let problem = Problem::at(&entry.span, "a `host` array has no type");
             return Err(problem.help("remove it: the values are exact integers, or f64").into());
@@ -115,6 +115,17 @@ impl CheckPlanner<'_> {
             }
             None => self.data(listed, None, &layout, &layout.shape)?.expect("the grammar requires values"),
         };
+        self.add_host_array(node, layout, data)
+    }
+
+    /// For the `as=` of a `sustain`.
+    pub fn count_of_executions(&mut self, node: &Node, name: &Entry) -> PlanResult {
+        let layout = Layout { is_host: true, ..Layout::new(self.new_name(node, name)?, Elem::I64, vec![1]) };
+        self.add_host_array(node, layout, Data::Formula(Tree::integer(1)))
+    }
+
+    fn add_host_array(&mut self, node: &Node, layout: Layout, data: Data) -> PlanResult {
+        let name = &layout.name.clone();
         let whole = self.add_layout(node, layout, MemoryKind::Any, true);
         self.give(&whole, data.formula());
         self.declare_for_check(name, Value::Buffer(Input { buffer: whole.buffer, view: View::Given }));

@@ -56,7 +56,8 @@ pub(super) struct CheckPlanner<'a> {
     repeated_bytes: usize,
     depth: usize,
     pub calls: Vec<&'a str>,
-    pub is_in_bench: bool,
+    /// The `bench` or `sustain` whose block is being walked.
+    pub open_bench: Option<&'a Node>,
 }
 
 pub(super) fn plan(
@@ -103,7 +104,7 @@ pub(super) fn plan(
         repeated_bytes: 0,
         depth: 0,
         calls: Vec::new(),
-        is_in_bench: false,
+        open_bench: None,
     };
     // Parameters can be used anywhere in the check, so they are bound first. One whose value needs a `let` fails here,
     // and is bound when the walk reaches it.
@@ -175,7 +176,7 @@ impl<'a> CheckPlanner<'a> {
             Keyword::Xfail => Xfail::of(node, &self.scope).map(|xfail| self.inherited.xfails.extend(xfail)),
             Keyword::Repeat => self.repeat(node),
             Keyword::Do => self.run_steps(node),
-            Keyword::Bench => self.bench(node),
+            Keyword::Bench | Keyword::Sustain => self.bench(node),
             Keyword::Stream => self.stream(node),
             Keyword::Record => self.record(node),
             Keyword::Wait => self.wait(node),
@@ -271,6 +272,7 @@ impl<'a> CheckPlanner<'a> {
         };
         let effects = step.effects();
         self.refuse_pageable(node, &effects)?;
+        self.refuse_in_sustain(node, &step)?;
         self.count_against_limits(node, &effects)?;
         if self.open_graph.is_some() { self.hold(node, step) } else { self.append(node, step) }
     }

@@ -20,7 +20,7 @@ pub(crate) struct Effects<'a> {
     pub follows: Option<Event>,
     /// The arguments that the host reads from buffers for it.
     pub scalars: Vec<(Elem, &'a Tree)>,
-    /// `bench` repeats it.
+    /// `bench` and `sustain` repeat it.
     pub is_timed: bool,
     /// `None` where `audit` does not leave it out.
     pub omission: Option<Omission>,
@@ -272,7 +272,8 @@ impl Action {
                 ..NONE
             },
             Action::Bench { timing, steps } => {
-                Effects { needs_idle_device: true, observes: timing.at_least.map(|_| Observation::Rate), steps, ..NONE }
+                let observation = if timing.sustain.is_some() { Observation::Device } else { Observation::Rate };
+                Effects { needs_idle_device: true, observes: timing.at_least.and(Some(observation)), steps, ..NONE }
             }
         }
     }

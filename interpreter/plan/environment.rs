@@ -9,7 +9,7 @@ use crate::spec::{Problem, Span};
 use crate::target::{Guard, Table};
 use gpuspec_backends::Elem;
 
-const DEVICE_FIELDS: [&str; 17] = [
+const DEVICE_FIELDS: [&str; 18] = [
     "name",
     "backend",
     "vendor",
@@ -18,6 +18,7 @@ const DEVICE_FIELDS: [&str; 17] = [
     "integrated",
     "count",
     "memory",
+    "free_memory",
     "max_allocation",
     "compute_units",
     "wave_size",
@@ -123,6 +124,11 @@ impl Environment for Scope<'_> {
             "integrated" => Some(Tree::truth(device.integrated).into()),
             "count" => number(Some(device.count.into())),
             "memory" => number(device.memory),
+            "free_memory" => {
+                self.queries.used_free_memory.set(true);
+                let most = device.memory.map(|_| largest_buffer(device, GUARD_BYTES));
+                number(self.settings.free_memory.map_or(most, |free| free.min(most)))
+            }
             "max_allocation" => number(Some(largest_buffer(device, GUARD_BYTES))),
             "compute_units" => number(device.compute_units.map(u64::from)),
             "wave_size" => number(device.wave_size.map(u64::from)),

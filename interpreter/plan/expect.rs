@@ -1,7 +1,7 @@
 //! `expect` and `assert`.
 
-use gpuspec_backends::Elem;
 use gpuspec_backends::formula::Op;
+use gpuspec_backends::{Elem, Vendor};
 
 use super::check::CheckPlanner;
 use super::compute::is_own_position;
@@ -9,8 +9,8 @@ use super::data::DataUse;
 use super::model::{Action, Assertion, Data, Expectation, Part, Rule, Side, Tolerance};
 use super::scope::PlanResult;
 use crate::expr::{
-    BufferId, Context, Conversion, DeviceFormula, Environment, Input, Layout, Number, Term, Tree, Value, View,
-    exact_comparison,
+    BufferId, Context, Conversion, DeviceFormula, Environment, Input, Layout, Number, NumberClass, Term, Tree, Value,
+    View, exact_comparison,
 };
 use crate::spec::{Entry, Node, Problem};
 
@@ -34,11 +34,24 @@ impl CheckPlanner<'_> {
                 Problem::at(&entry.span, format!("with {outliers} outliers among {judged} elements, this cannot fail"));
             return Err(problem.help("allow fewer outliers than there are elements").into());
         }
-        let mut expectation = Expectation { part, rule, outliers, sample, on_device: None };
+        let unit = node.prop("unit").map(|entry| self.unit(entry, &layout)).transpose()?;
+        let mut expectation = Expectation { part, rule, outliers, sample, on_device: None, unit };
         if let Some(entry) = node.prop("on").filter(|entry| entry.text() == "device") {
             expectation.on_device = self.on_device(&expectation, entry)?;
         }
         self.push(node, Action::Expect(Box::new(expectation)))
+    }
+
+    fn unit(&self, entry: &Entry, layout: &Layout) -> PlanResult<(String, Tree)> {
+        let tree = self.scope.numeric(entry, Context::Host(layout))?.tree;
+        if tree.class != NumberClass::Integer {
+            let problem = Problem::at(&entry.span, "the number of an SM or CU is an integer");
+            return Err(problem
+                .help("have the kernel write it to a `u32` buffer, as in `unit=\"got(sm)[i0]\"`")
+                .into());
+        }
+        self.check_inputs(&tree, entry)?;
+        Ok(((if self.device.vendor == Vendor::Nvidia { "SM" } else { "CU" }).to_owned(), tree))
     }
 
     fn holds(&self, entry: &Entry, layout: &Layout) -> PlanResult<Rule> {

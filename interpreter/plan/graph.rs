@@ -105,6 +105,7 @@ impl<'a> CheckPlanner<'a> {
             Expect | Assert | Free => "move it below the `replay`",
             Poison => "move it above the `replay`",
             Bench => "put the `replay` in the `bench`",
+            Sustain => "put the `replay` in the `sustain`",
             Replay => "put the steps that both need in `steps`, and `do` them in each",
             _ => return Ok(()),
         };

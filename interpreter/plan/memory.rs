@@ -148,8 +148,8 @@ impl CheckPlanner<'_> {
             let problem = Problem::at(&entry.span, "a part of a buffer cannot be freed");
             return Err(problem.help(format!("write `free {}`", self.scope.layouts[part.buffer].name)).into());
         }
-        if self.is_in_bench {
-            let problem = Problem::at(&node.span, "a `bench` repeats its steps, so it cannot free a buffer");
+        if let Some(Node { name, .. }) = self.open_bench {
+            let problem = Problem::at(&node.span, format!("a `{name}` repeats its steps, so it cannot free a buffer"));
             return Err(problem.help("move this step below the block").into());
         }
         self.scope.freed.insert(part.buffer, node.span.clone());

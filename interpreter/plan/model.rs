@@ -8,8 +8,8 @@ use gpuspec_backends::source::Compiled;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use super::action::{
-    Action, Argument, Assertion, Awaited, Data, Expectation, FunctionCall, Library, Placement, Rule, Side, Timing,
-    Tolerance,
+    Action, Argument, Assertion, Awaited, Data, Expectation, FunctionCall, Library, Placement, Rule, Side, Sustain,
+    Timing, Tolerance,
 };
 pub(crate) use super::part::Part;
 use crate::expr::Layout;
@@ -45,9 +45,19 @@ impl Plan {
         self.all_steps().filter(|step| step.in_graph != Some(InGraph::Captured))
     }
 
-    /// A copy that times nothing, and that its worker outlives: a step that must fault or hang becomes a wait.
+    /// Whether the step is a block that this run repeats and times.
+    pub fn times(&self, step: &Step) -> bool {
+        matches!(&step.action, Action::Bench { timing, .. } if self.timed || timing.sustain.is_some())
+    }
+
+    /// A copy that times and sustains nothing, and that its worker outlives: a step that must fault or hang becomes a wait.
     pub fn for_another_run(&self) -> Plan {
         let mut plan = Plan { timed: false, ..self.clone() };
+        plan.edit(|action| {
+            if let Action::Bench { timing, .. } = action {
+                timing.sustain = None;
+            }
+        });
         if let Some(last) = plan.steps.last_mut().filter(|step| step.ends_the_check()) {
             *last = Step::new(last.id, Action::Sync(Awaited::Everything));
         }
@@ -137,6 +147,10 @@ impl Step {
     /// It has no id yet.
     pub fn hidden(action: Action) -> Step {
         Step { is_hidden: true, ..Step::new(0, action) }
+    }
+
+    pub fn sustain(&self) -> Option<&Sustain> {
+        if let Action::Bench { timing, .. } = &self.action { timing.sustain.as_ref() } else { None }
     }
 
     /// It must fault or hang, so nothing can be asked of the device after it.

@@ -16,7 +16,7 @@ use crate::target::Table;
 /// The values of `--set`.
 pub(crate) type Overrides = HashMap<String, Entry>;
 
-/// What the command line adds to a spec.
+/// What a run adds to a spec.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub seed: u64,
@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     pub bench: bool,
     /// `None` lets each check choose.
     pub runtime: Option<Runtime>,
+    /// What the device has answered, if it was asked. Until then, it is taken to be idle.
+    pub free_memory: Option<Option<u64>>,
 }
 
 pub(crate) enum Planned {
@@ -42,11 +44,12 @@ struct File {
     definitions: Result<Definitions, Stop>,
     words: BTreeSet<String>,
     used_device_values: bool,
+    used_free_memory: bool,
 }
 
 pub(crate) struct Planner {
     pub device: DeviceInfo,
-    settings: Arc<Settings>,
+    pub settings: Arc<Settings>,
     files: HashMap<usize, File>,
     /// What has been met so far that only merits a warning.
     pub warnings: Vec<Problem>,
@@ -54,6 +57,8 @@ pub(crate) struct Planner {
     pub words: BTreeSet<String>,
     /// The last trial read a `device.` field.
     pub used_device_values: bool,
+    /// The last trial, or its file, read `device.free_memory`.
+    pub used_free_memory: bool,
 }
 
 impl Planner {
@@ -65,6 +70,7 @@ impl Planner {
             warnings: Vec::new(),
             words: BTreeSet::new(),
             used_device_values: false,
+            used_free_memory: false,
         }
     }
 
@@ -79,6 +85,7 @@ impl Planner {
             definitions: Definitions::of(&trial.file, Some(&self.device), &self.settings, &queries),
             words: queries.words.take(),
             used_device_values: queries.device_values.take(),
+            used_free_memory: queries.used_free_memory.take(),
         });
         let planned = match &file.definitions {
             Ok(definitions) => check::plan(trial, definitions, &self.device, &self.settings, &queries),
@@ -88,6 +95,7 @@ impl Planner {
             }
         };
         self.used_device_values = queries.device_values.get();
+        self.used_free_memory = file.used_free_memory || queries.used_free_memory.get();
         self.words = queries.words.take();
         self.words.extend(file.words.iter().cloned());
         for warning in queries.warnings.take() {

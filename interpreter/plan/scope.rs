@@ -31,6 +31,7 @@ pub(super) struct DeviceQueries {
     pub words: RefCell<BTreeSet<String>>,
     pub warnings: RefCell<Vec<Problem>>,
     pub device_values: Cell<bool>,
+    pub used_free_memory: Cell<bool>,
     /// In the sums of all constants so far.
     pub terms: Cell<u64>,
     /// The paths that have a `{name}`, each as it was filled in, with the file that holds it.

@@ -143,7 +143,7 @@ impl Baseline {
                 Some(_) => Status::Failed,
             };
         }
-        if !result.status.is_failure() || result.kind == Some(Kind::Spec) {
+        if !result.status.is_failure() || result.kind == Some(Kind::Spec) || !result.has_one_kind() {
             return;
         }
         // If several baseline devices match equally well, all must have failed in this way. Otherwise one bad card

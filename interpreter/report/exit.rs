@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::OnDevice;
 use super::model::{ChangeKind, Report, Status};
+use super::outliers::Outliers;
 use super::text::counted;
 use crate::outcome::Kind;
 
@@ -37,7 +38,7 @@ impl Report {
             Exit::Interrupted
         } else if failures.clone().any(|result| result.kind == Some(Kind::Spec)) {
             Exit::Usage
-        } else if failures.next().is_some() || self.new_skips().is_some() {
+        } else if failures.next().is_some() || self.new_skips().is_some() || self.concerns().iter().any(|it| it.fails) {
             Exit::Failed
         } else if !self.untested().is_empty() {
             Exit::NothingTested
@@ -46,7 +47,7 @@ impl Report {
         }
     }
 
-    /// The reasons, other than failed checks, why the run does not pass. Every format shows these as errors.
+    /// The reasons, other than failed checks and concerns, why the run does not pass. Every format shows these as errors.
     pub(super) fn shortfalls(&self) -> Vec<String> {
         match (self.complete, self.gaps.is_empty()) {
             (false, true) => {
@@ -89,7 +90,8 @@ impl Report {
             let unopened = self.devices.iter().filter(|device| device.name.is_empty());
             return unopened.map(|device| format!("nothing was tested on {}: it did not start", device.id)).collect();
         }
-        self.by_device().iter().filter_map(OnDevice::untested).collect()
+        let uncompared = self.outliers.iter().flat_map(Outliers::untested);
+        self.by_device().iter().filter_map(OnDevice::untested).chain(uncompared).collect()
     }
 }
 

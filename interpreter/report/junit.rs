@@ -6,16 +6,21 @@ use std::time::Duration;
 use chrono::DateTime;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::OnDevice;
 use super::model::{DeviceRecord, Report, Status, TrialResult};
 use super::text::{self, escape_controls, escape_controls_in_lines};
+use super::{Concern, OnDevice};
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let mut junit = quick_junit::Report::new("gpuspec");
     junit.set_time(duration(report.seconds));
     junit.timestamp = DateTime::parse_from_rfc3339(&report.started).ok();
-    junit.add_test_suites(report.by_device().iter().map(|device| suite(report, device)));
     // A CI server sees only cases, so whatever else spoils the run has to be one.
+    let mut concerns = report.concerns_by_device();
+    for on in report.by_device() {
+        let mut suite = suite(report, &on);
+        add_concerns(&mut suite, concerns.remove(on.device.id.as_str()).unwrap_or_default());
+        junit.add_test_suite(suite);
+    }
     let shortfalls = report.shortfalls();
     if !shortfalls.is_empty() {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
@@ -49,6 +54,22 @@ fn suite(report: &Report, OnDevice { device, results, seed }: &OnDevice) -> Test
     suite
 }
 
+fn add_concerns(suite: &mut TestSuite, concerns: Vec<Concern<'_>>) {
+    let (failures, warnings): (Vec<_>, Vec<_>) = concerns.into_iter().partition(|concern| concern.fails);
+    let lines = |all: &[Concern<'_>]| Vec::from_iter(all.iter().map(|it| escape_controls(&it.message))).join("\n");
+    if let Some(first) = failures.first() {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+        status.set_type(escape_controls(first.subject)).set_message(escape_controls(&first.message));
+        status.set_description(lines(&failures));
+        let mut case = TestCase::new("the device is healthy", status);
+        case.set_classname(escape_controls(first.device));
+        suite.add_test_case(case);
+    }
+    if !warnings.is_empty() {
+        suite.set_system_err(lines(&warnings));
+    }
+}
+
 fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
     let mut status = match result.status {
         Status::Passed => TestCaseStatus::success(),
@@ -75,6 +96,10 @@ fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
             case.add_property((format!("bench.{}.{name}", bench.line), value.to_string()));
         }
         case.add_property((format!("bench.{}.clock", bench.line), bench.clock.name().to_owned()));
+    }
+    if let Some(rounds) = &result.rounds {
+        case.add_property(("rounds", rounds.ran.to_string().as_str()));
+        case.add_property(("failed_rounds", rounds.failed.to_string().as_str()));
     }
     if let Some(runtime) = &result.runtime {
         case.add_property(("runtime", escape_controls(runtime).as_str()));

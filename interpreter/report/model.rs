@@ -3,6 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::outliers::Outliers;
+use super::rounds::Rounds;
+use super::sensors::SensorLog;
 use crate::outcome::{Bench, Kind, Mismatch};
 use crate::suite::Shard;
 
@@ -36,6 +39,8 @@ pub(crate) struct Report {
     /// How the results differ from the baseline's, where one was given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outliers: Option<Outliers>,
     /// What an incomplete merged report lacks, in words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
@@ -47,10 +52,14 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    /// Milliseconds since 1970, or 0 where the report does not say.
     pub(super) fn started_millis(&self) -> i64 {
-        chrono::DateTime::parse_from_rfc3339(&self.started).map_or(0, |time| time.timestamp_millis())
+        millis(&self.started)
     }
+}
+
+/// Milliseconds since 1970, or 0 for what is no time in RFC 3339.
+pub(super) fn millis(time: &str) -> i64 {
+    chrono::DateTime::parse_from_rfc3339(time).map_or(0, |time| time.timestamp_millis())
 }
 
 /// One of the runs in a merged report, as its own report described it.
@@ -129,6 +138,9 @@ pub(crate) struct DeviceRecord {
     /// The machine that it is in.
     #[serde(default)]
     pub host: String,
+    /// What its sensors said, under `--for` or `--sensors`. A merged report has a log for each shard.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sensors: Vec<SensorLog>,
     #[serde(flatten)]
     pub other: OtherKeys,
 }
@@ -178,6 +190,10 @@ pub(crate) struct TrialResult {
     /// The faults that gpuspec should have looked for and could not, each with the reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unchecked: Vec<String>,
+    /// Under `--for`. `seconds` is then of all rounds, each of `benches` is of the slowest, and the other keys are of the
+    /// first round with the worst status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rounds: Option<Rounds>,
     #[serde(flatten)]
     pub other: OtherKeys,
 }

@@ -64,7 +64,13 @@ impl Outputs {
         replace_files(self.chosen(), &Report { complete: false, ..report.clone() })
     }
 
-    /// Does the same for a command that is refused, with the reason. A file that may be one of its inputs is left alone.
+    /// Writes the results so far to each plain file. One that cannot be written keeps its last draft.
+    pub fn draft(&self, report: &Report) -> Result<(), String> {
+        let files = self.chosen().into_iter().filter(|output| matches!(output.destination, Destination::File(_)));
+        all(files.map(|output| output.write(report)))
+    }
+
+    /// Does as `begin` does for a command that is refused, with the reason. A file that may be one of its inputs is left alone.
     pub fn withdraw(&self, why: &str, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), String> {
         let inputs: Vec<Destination> = inputs.into_iter().map(|path| Destination::of(path.as_ref())).collect();
         let mut outputs = self.chosen();

@@ -21,7 +21,7 @@ pub(super) fn is_large(plan: &Plan, device: &DeviceInfo) -> bool {
 }
 
 fn is_timed(plan: &Plan) -> bool {
-    plan.timed && plan.steps.iter().any(|step| matches!(step.action, Action::Bench { .. }))
+    plan.steps.iter().any(|step| plan.times(step))
 }
 
 /// Whether no other check, of this run or another, may be under way on the device. A fault or a hang can take

@@ -22,7 +22,7 @@ use crate::plan::model::{Plan, StepId};
 use crate::plan::{Planned, Planner, Prepared, Settings};
 use crate::process::{Interrupted, is_interrupted};
 use crate::report::model::{DeviceRecord, Place, Status, TrialResult};
-use crate::report::{Baseline, text};
+use crate::report::{Baseline, Round, text};
 use crate::spec::{Problem, Trial};
 
 /// What the devices' runners have in common.
@@ -36,6 +36,9 @@ pub(crate) struct Shared {
     /// The workers for each device, if the user has chosen.
     pub jobs: Option<usize>,
     pub sanitize: bool,
+    /// How long each device goes round the trials. With none, it runs them once.
+    pub time: Option<Duration>,
+    pub reads_sensors: bool,
     pub trace: Option<Trace>,
     /// A failed `expect` comes with what the device held.
     pub wants_held: bool,
@@ -67,11 +70,18 @@ impl Shared {
             retries: 0,
             jobs: None,
             sanitize: false,
+            time: None,
+            reads_sensors: false,
             trace: None,
             wants_held: false,
             on_failure: None,
             advisor,
         }
+    }
+
+    /// The round that comes after so many others.
+    pub(super) fn round(&self, earlier: usize) -> Round {
+        Round { number: earlier as u64 + 1, seed: self.settings.seed.wrapping_add(earlier as u64) }
     }
 
     /// Plans the trial, and has the compilers start on its kernels.
@@ -144,7 +154,20 @@ impl DeviceRunner {
     }
 
     pub fn plan(&mut self, trial: &Trial) -> Planned {
-        self.shared.plan(&mut self.planner, trial)
+        let planned = self.shared.plan(&mut self.planner, trial);
+        if !self.planner.used_free_memory {
+            return planned;
+        }
+        let settings = Settings { free_memory: self.worker.free_memory(), ..(*self.planner.settings).clone() };
+        self.shared.plan(&mut Planner::new(self.planner.device.clone(), Arc::new(settings)), trial)
+    }
+
+    /// For the trials that it plans and runs from now on.
+    pub(super) fn use_seed(&mut self, seed: u64) {
+        if seed != self.planner.settings.seed {
+            let settings = Settings { seed, ..(*self.shared.settings).clone() };
+            self.planner = Planner::new(self.planner.device.clone(), Arc::new(settings));
+        }
     }
 
     pub fn run(&mut self, trial: &Trial, planned: &Planned) -> TrialResult {
@@ -314,7 +337,7 @@ impl DeviceRunner {
     /// What `gpuspec run` needs, beside the trial, to run it as here.
     pub fn arguments(&self) -> Vec<String> {
         let mut words = vec!["--device".to_owned(), self.record.id.clone()];
-        words.extend(self.shared.options.arguments());
+        words.extend(self.shared.options.arguments(self.planner.settings.seed));
         words.extend(self.shared.settings.bench.then(|| "--bench".to_owned()));
         words.extend(self.shared.sanitize.then(|| "--sanitize".to_owned()));
         words

@@ -225,6 +225,13 @@ impl DeviceWorker {
         Ok((Outcome::Failed(Box::new(failure)), output))
     }
 
+    /// `None` where the device cannot be asked, and `Some(None)` where its driver does not tell.
+    pub(super) fn free_memory(&mut self) -> Option<Option<u64>> {
+        self.ready().ok()?;
+        let hear = |event| if let Event::FreeMemory(bytes) = event { Some(Ok(bytes)) } else { None };
+        self.launcher.ask(&Request::FreeMemory, hear).ok()
+    }
+
     /// For a device that may have been given up only because other workers held it.
     pub(super) fn try_again(&mut self) {
         (self.given_up, self.longest_in_calls) = (None, Duration::ZERO);

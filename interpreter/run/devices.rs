@@ -19,7 +19,8 @@ const LEAST_START_TIME: Duration = Duration::from_secs(5);
 pub(crate) enum DeviceChoice {
     One(DeviceId),
     AnyGpu,
-    All,
+    /// Every device of this backend, or of all.
+    All(Option<Backend>),
 }
 
 impl FromStr for DeviceChoice {
@@ -30,10 +31,11 @@ impl FromStr for DeviceChoice {
         let (name, index) = text.split_once(':').unwrap_or((&text, "0"));
         match (&text[..], Backend::ALL.into_iter().find(|backend| backend.name() == name), index.parse()) {
             ("gpu", ..) => Ok(DeviceChoice::AnyGpu),
-            ("all", ..) => Ok(DeviceChoice::All),
+            ("all", ..) => Ok(DeviceChoice::All(None)),
+            (_, Some(backend), _) if index == "all" => Ok(DeviceChoice::All(Some(backend))),
             (_, Some(backend), Ok(index)) => Ok(DeviceChoice::One(DeviceId { backend, index })),
             _ => Err(
-                "write cuda, hip, wgpu or cpu, with `:INDEX` if wanted, or gpu, or all; `gpuspec devices` lists them",
+                "write cuda, hip, wgpu or cpu, with `:INDEX` or `:all` if wanted, or gpu, or all; `gpuspec devices` lists them",
             ),
         }
     }
@@ -88,21 +90,23 @@ fn unusable(device: &str, error: &DeviceError) -> String {
 
 /// Each backend's devices. The backends are asked side by side, each in a worker.
 pub(crate) fn enumerate() -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)> {
-    enumerate_within(START_TIME)
+    enumerate_within(START_TIME, None)
 }
 
-fn enumerate_within(timeout: Duration) -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)> {
-    let asking =
-        Backend::ALL.map(|backend| thread::spawn(move || (backend, WorkerLauncher::new(timeout).enumerate(backend))));
-    asking.into_iter().map(joined).collect()
+fn enumerate_within(timeout: Duration, only: Option<Backend>) -> Vec<(Backend, Result<Vec<DeviceInfo>, DeviceError>)> {
+    let backends = Backend::ALL.into_iter().filter(|backend| only.is_none_or(|only| only == *backend));
+    let ask = |backend| thread::spawn(move || (backend, WorkerLauncher::new(timeout).enumerate(backend)));
+    Vec::from_iter(backends.map(ask)).into_iter().map(joined).collect()
 }
 
 /// The id of every device. If a backend's devices cannot even be counted, it gets one entry: device 0, with the error.
-fn every_id(timeout: Duration, advisor: Advisor) -> Vec<(DeviceId, Option<String>)> {
+fn every_id(timeout: Duration, only: Option<Backend>, advisor: Advisor) -> Vec<(DeviceId, Option<String>)> {
     let mut ids = Vec::new();
-    for (backend, devices) in enumerate_within(timeout) {
+    for (backend, devices) in enumerate_within(timeout, only) {
         let id = |index| DeviceId { backend, index };
         match present(backend, devices, advisor) {
+            // Opening it says why a backend that was asked for by name has no device.
+            Ok(devices) if devices.is_empty() && only.is_some() => ids.push((id(0), None)),
             Ok(devices) => ids.extend(devices.iter().map(|device| (device.id, None))),
             // One hung device makes the listing of its whole backend fail. In that case device 0 or device 1 should
             // still open, and it can report how many devices there are.
@@ -134,7 +138,7 @@ pub(crate) fn open_all(shared: &Shared) -> impl FnOnce() -> Result<Vec<Opening>,
                     openings.extend(openings.iter().all(|known| known.id != gpu.id).then_some(gpu));
                     continue;
                 }
-                DeviceChoice::All => every_id(timeout, advisor),
+                DeviceChoice::All(only) => every_id(timeout, only, advisor),
             };
             for (id, trouble) in ids {
                 if openings.iter().all(|known| known.id != id) {

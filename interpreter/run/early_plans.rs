@@ -15,8 +15,8 @@ const KEPT_STEPS: usize = 200_000;
 
 pub(crate) struct EarlyPlans {
     pub device: DeviceInfo,
-    /// Of the first trials.
-    pub plans: Vec<Planned>,
+    /// Of the first trials. One that depends on the device's free memory has none: it is planned in its turn.
+    pub plans: Vec<Option<Planned>>,
     pub errors: Vec<Problem>,
 }
 
@@ -40,13 +40,14 @@ impl EarlyPlans {
                     }
                     Planned::Skip(_) => true,
                 };
-                (is_kept.then_some(planned), planner.warnings[known_warnings..].to_vec())
+                let is_final = !planner.used_free_memory || matches!(planned, Planned::Wrong { .. });
+                (is_kept.then_some(is_final.then_some(planned)), planner.warnings[known_warnings..].to_vec())
             }
         });
         let (plans, warnings): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         let mut wrong_checks = HashSet::new();
         let errors = trials.iter().zip(&plans).filter_map(|(trial, planned)| match planned {
-            Some(Planned::Wrong { problem, .. }) if wrong_checks.insert(Arc::as_ptr(&trial.check)) => {
+            Some(Some(Planned::Wrong { problem, .. })) if wrong_checks.insert(Arc::as_ptr(&trial.check)) => {
                 Some(problem.clone())
             }
             _ => None,

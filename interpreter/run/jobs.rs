@@ -2,21 +2,23 @@
 //!
 //! The first worker stays to the end. More are started when they are asked for or would pay, and they leave when a
 //! trial needs the device to itself.
+//!
+//! A *turn* is one trial in one round. Turns are numbered through all the rounds of `--for`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Scope};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuspec_backends::DeviceInfo;
 
-use super::Shared;
 use super::company::{self, Crowded};
 use super::device_runner::{DeviceRunner, Tell};
 use super::devices::Opening;
+use super::{Shared, Underway};
 use crate::plan::Planned;
 use crate::process::{cores, is_interrupted};
-use crate::report::model::TrialResult;
+use crate::report::model::{Status, TrialResult};
 use crate::spec::Trial;
 
 /// What a worker's context may take of the device.
@@ -27,6 +29,8 @@ const USUAL_WORKERS: usize = 4;
 const QUICK_TRIAL: Duration = Duration::from_millis(2);
 /// A worker's start counts as at least this long, so that a short run keeps to one worker.
 const LEAST_START: Duration = Duration::from_millis(300);
+/// What counts as the number of trials that are left, where they go round and none needs the device alone.
+const ENDLESS: u32 = 1 << 20;
 
 struct Jobs<'a> {
     trials: &'a [Trial],
@@ -34,6 +38,7 @@ struct Jobs<'a> {
     /// For each trial, how many follow in a row that are not known to need the device alone.
     stretches: Vec<u32>,
     stop: &'a Stop,
+    underway: &'a Underway,
     on_result: &'a (dyn Fn(TrialResult) + Sync),
     state: Mutex<State>,
     helper_left: Condvar,
@@ -52,12 +57,15 @@ struct State {
     most_workers: usize,
     /// The workers beside the first, those that are starting too.
     helpers: usize,
-    /// How many trials have been taken.
+    /// How many turns have been taken.
     taken: usize,
-    /// Of the next trials, as far as they were made ahead.
-    plans: VecDeque<Planned>,
-    /// The trials that wait for the first worker to be alone, each with what came of it in company, if it has run.
-    waiting: BTreeMap<usize, (Planned, Option<Crowded>)>,
+    /// Until then, rounds follow the first.
+    deadline: Option<Instant>,
+    has_run_any: bool,
+    /// Of the next turns, as far as they were made ahead.
+    plans: VecDeque<Option<Planned>>,
+    /// The turns that wait for the first worker to be alone, each with what came of it in company, if it has run.
+    waiting: BTreeMap<usize, Option<Crowded>>,
     /// The results that wait for an earlier one.
     finished: BTreeMap<usize, TrialResult>,
     delivered: usize,
@@ -74,12 +82,21 @@ pub(crate) struct Stop {
     pub is_at_failure: bool,
 }
 
+impl Stop {
+    pub(super) fn hear_of_failure(&self) {
+        if self.is_at_failure {
+            self.reason.get_or_init(|| "--fail-fast stopped the run".to_owned());
+        }
+    }
+}
+
 /// `plans` are those of the first trials.
 pub(crate) fn run_in_order(
     first: &mut DeviceRunner,
     trials: &[Trial],
-    plans: Vec<Planned>,
+    plans: Vec<Option<Planned>>,
     stop: &Stop,
+    underway: &Underway,
     on_result: &(dyn Fn(TrialResult) + Sync),
 ) {
     let (device, shared) = (first.planner.device.clone(), first.shared.clone());
@@ -89,11 +106,16 @@ pub(crate) fn run_in_order(
         device.memory.filter(|_| device.hardware).map_or(usize::MAX, |memory| (memory / WORKERS_MEMORY) as usize);
     let most_workers = shared.jobs.unwrap_or(unasked).min(room).max(1);
     let mut stretches = vec![0; trials.len() + 1];
-    for index in (0..trials.len()).rev() {
-        if !plans.get(index).is_some_and(|planned| company::needs_only_worker(planned, &device, most_workers)) {
-            stretches[index] = stretches[index + 1] + 1;
-        }
+    let is_alone = |planned: &Option<Planned>| {
+        planned.as_ref().is_none_or(|planned| company::needs_only_worker(planned, &device, most_workers))
+    };
+    if shared.time.is_some() && !plans.iter().any(is_alone) {
+        stretches[trials.len()] = ENDLESS;
     }
+    for index in (0..trials.len()).rev().filter(|&index| !plans.get(index).is_some_and(is_alone)) {
+        stretches[index] = stretches[index + 1] + 1;
+    }
+    let deadline = shared.time.filter(|_| !trials.is_empty()).map(|time| Instant::now() + time);
     let jobs = Jobs {
         trials,
         first: FirstWorker {
@@ -104,8 +126,9 @@ pub(crate) fn run_in_order(
         },
         stretches,
         stop,
+        underway,
         on_result,
-        state: Mutex::new(State { most_workers, plans: plans.into(), ..State::default() }),
+        state: Mutex::new(State { most_workers, deadline, plans: plans.into(), ..State::default() }),
         helper_left: Condvar::new(),
     };
     thread::scope(|scope| jobs.lead(first, scope));
@@ -117,7 +140,14 @@ impl Jobs<'_> {
     }
 
     fn has_trials_left(&self, state: &State) -> bool {
-        state.taken < self.trials.len() && self.stop.reason.get().is_none() && !is_interrupted()
+        let has_time = || state.deadline.is_some_and(|deadline| Instant::now() < deadline);
+        (state.taken < self.trials.len() || has_time()) && self.stop.reason.get().is_none() && !is_interrupted()
+    }
+
+    /// Gives the runner the seed of the turn's round.
+    fn trial(&self, turn: usize, runner: &mut DeviceRunner) -> &Trial {
+        runner.use_seed(self.first.shared.round(turn / self.trials.len()).seed);
+        &self.trials[turn % self.trials.len()]
     }
 
     fn lead<'scope>(&'scope self, runner: &mut DeviceRunner, scope: &'scope Scope<'scope, '_>) {
@@ -125,13 +155,15 @@ impl Jobs<'_> {
             while self.run_next(runner, scope) {}
             let alone = self.helper_left.wait_while(self.state(), |state| state.helpers > 0);
             let waiting = std::mem::take(&mut alone.unwrap_or_else(PoisonError::into_inner).waiting);
-            for (index, (planned, crowded)) in waiting {
-                let trial = &self.trials[index];
-                let result = match crowded {
+            for (turn, crowded) in waiting {
+                // It is planned again, since more memory is free now.
+                let trial = self.trial(turn, runner);
+                let planned = runner.plan(trial);
+                let result = self.underway.during(turn % self.trials.len(), || match crowded {
                     Some(crowded) => crowded.run_alone(runner, trial, &planned),
                     None => runner.run(trial, &planned),
-                };
-                self.finish(index, result, runner);
+                });
+                self.finish(turn, result, runner);
             }
             if !self.has_trials_left(&self.state()) {
                 return;
@@ -178,44 +210,55 @@ impl Jobs<'_> {
             let helper = thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, || self.help(scope));
             if helper.is_ok() { state.helpers += 1 } else { state.most_workers = 1 }
         }
-        let (index, planned, workers) = (state.taken, state.plans.pop_front(), state.helpers + 1);
+        let (turn, planned, workers) = (state.taken, state.plans.pop_front().flatten(), state.helpers + 1);
         state.taken += 1;
         drop(state);
-        let trial = &self.trials[index];
-        let planned = planned.unwrap_or_else(|| runner.plan(trial));
-        let crowded = match company::needs_only_worker(&planned, &self.first.device, workers) {
-            true => None,
-            false => match runner.run_among(workers, trial, &planned) {
-                Ok(result) => {
-                    self.finish(index, result, runner);
-                    return true;
-                }
-                Err(crowded) => Some(crowded),
-            },
+        let trial = self.trial(turn, runner);
+        let (planned, wants_all_memory) = match planned {
+            Some(planned) => (planned, false),
+            None => (runner.plan(trial), runner.planner.used_free_memory && workers > 1),
         };
-        self.state().waiting.insert(index, (planned, crowded));
+        let crowded = match wants_all_memory || company::needs_only_worker(&planned, &self.first.device, workers) {
+            true => None,
+            false => {
+                match self.underway.during(turn % self.trials.len(), || runner.run_among(workers, trial, &planned)) {
+                    Ok(result) => {
+                        self.finish(turn, result, runner);
+                        return true;
+                    }
+                    Err(crowded) => Some(crowded),
+                }
+            }
+        };
+        self.state().waiting.insert(turn, crowded);
         false
     }
 
     fn wanted_workers(&self, state: &State) -> usize {
-        let (left, finished) = (self.stretches[state.taken], (state.delivered + state.finished.len()) as u32);
+        let left = self.stretches[state.taken % self.trials.len()];
+        let finished = u32::try_from(state.delivered + state.finished.len()).unwrap_or(u32::MAX);
         // A worker that waits for the compilers would only take a core from them.
         let paying =
             || workers_that_pay(state.busy.saturating_sub(state.waited), finished, left, self.first.start_time);
         self.first.shared.jobs.unwrap_or_else(paying).min(state.most_workers).min(left as usize)
     }
 
-    fn finish(&self, index: usize, result: TrialResult, runner: &mut DeviceRunner) {
-        if self.stop.is_at_failure && result.status.is_failure() {
-            self.stop.reason.get_or_init(|| "--fail-fast stopped the run".to_owned());
+    fn finish(&self, turn: usize, result: TrialResult, runner: &mut DeviceRunner) {
+        if result.status.is_failure() {
+            self.stop.hear_of_failure();
         }
         let state = &mut *self.state();
         let busy = std::mem::take(&mut runner.busy);
         state.busy += busy;
         state.waited += Duration::from_secs_f64(result.seconds).saturating_sub(busy);
-        state.finished.insert(index, result);
+        state.finished.insert(turn, result);
         while let Some(result) = state.finished.remove(&state.delivered) {
             state.delivered += 1;
+            state.has_run_any |= result.status.ran();
+            // More rounds are of no use on a device that was given up, or that skips everything.
+            if result.status == Status::NotRun || (state.delivered >= self.trials.len() && !state.has_run_any) {
+                state.deadline = None;
+            }
             (self.on_result)(result);
         }
     }

@@ -38,7 +38,7 @@ pub(crate) struct CacheOptions {
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Running")]
 pub(crate) struct Options {
-    /// cuda, cuda:1, hip, wgpu, cpu, gpu (any real one) or all; repeatable [default: the machine's NVIDIA or AMD GPU, else wgpu, else cpu]
+    /// cuda, cuda:1, cuda:all, hip, wgpu, cpu, gpu (any real one) or all; repeatable [default: the machine's NVIDIA or AMD GPU, else wgpu, else cpu]
     #[arg(long, value_name = "D", env = "GPUSPEC_DEVICE", value_delimiter = ',')]
     pub device: Vec<DeviceChoice>,
     /// The deadline of each check's device work, in place of its own
@@ -128,9 +128,9 @@ impl Options {
     }
 
     /// What a command needs, beside a device and a trial, to give the same result.
-    pub(super) fn arguments(&self) -> Vec<String> {
+    pub(super) fn arguments(&self, seed: u64) -> Vec<String> {
         let set = self.plan.set.iter().map(|(name, value)| ("--set", format!("{name}={value}")));
-        let seed = (self.plan.seed != 0).then(|| ("--seed", self.plan.seed.to_string()));
+        let seed = (seed != 0).then(|| ("--seed", seed.to_string()));
         let timeout = self.timeout.map(|timeout| ("--timeout", timeout.to_string()));
         let timeout = timeout.into_iter().chain(self.host_timeout.map(|limit| ("--host-timeout", limit.to_string())));
         let runtime = self.runtime.fixed().map(|runtime| ("--runtime", runtime.name().to_owned()));

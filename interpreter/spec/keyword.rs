@@ -32,7 +32,7 @@ keywords! {
     Buffer "buffer", Free "free", Write "write", Memset "memset", Copy "copy", Poison "poison",
     Compute "compute", Launch "launch", Call "call",
     Stream "stream", Record "record", Wait "wait", Sync "sync", Graph "graph", Replay "replay",
-    Repeat "repeat", Do "do", Bench "bench", Expect "expect", Assert "assert", Skip "skip",
+    Repeat "repeat", Do "do", Bench "bench", Sustain "sustain", Expect "expect", Assert "assert", Skip "skip",
     Values "values", Bits "bits",
     Function "function", Host "host", Struct "struct",
     Cpp "cpp", Cuda "cuda", Hip "hip", Wgsl "wgsl", Ptx "ptx", Cubin "cubin", Hsaco "hsaco", Spirv "spirv",
@@ -49,7 +49,8 @@ impl Keyword {
             Check | Kernel | Steps | Target | Include | Let | Tags | Timeout | Xfail | If | ElseIf | Else | Each | Cases
             | Buffer | Free | Write | Memset | Copy | Poison | Compute | Launch | Stream | Sync | Repeat | Do | Bench
             | Skip | Values | Bits | Function | Host | Struct | Cpp | Cuda | Hip | Wgsl | Ptx | Cubin | Hsaco | Spirv
-            | Define | Options | Bind | Symbol | Library | Call | Record | Wait | Graph | Replay | Seed => false,
+            | Define | Options | Bind | Symbol | Library | Call | Record | Wait | Graph | Replay | Seed
+            | Sustain => false,
         }
     }
 }

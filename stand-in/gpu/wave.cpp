@@ -30,6 +30,11 @@ EXPORT void llvm_amdgcn_s_sleep() {}
 EXPORT void llvm_amdgcn_s_waitcnt() {}
 EXPORT uint64_t llvm_amdgcn_s_memrealtime() { return nanoseconds(); }
 EXPORT uint64_t llvm_amdgcn_s_memtime() { return nanoseconds(); }
+// Of the hardware's registers, only the number of the CU is there. Blocks take the CUs in turn.
+EXPORT unsigned llvm_amdgcn_s_getreg(int, unsigned field) {
+    constexpr unsigned hardware_id = 4, cu_offset = 8;
+    return (field & 0x7ff) == (cu_offset << 6 | hardware_id) ? context.block[0] % 16 : 0;
+}
 // `printf` wakes the runtime's thread with this.
 EXPORT void llvm_amdgcn_s_sendmsg() { interrupt(); }
 

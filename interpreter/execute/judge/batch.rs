@@ -18,6 +18,8 @@ use crate::plan::model::{Data, Expectation, Part, Rule, Tolerance};
 /// How many of the first wrong elements are kept to be shown.
 const SHOWN: usize = 8;
 const MOST_INPUTS_SHOWN: usize = 3;
+/// Far more than a GPU has. A `unit=` that reads garbage could give a number for every element.
+const MOST_UNITS: usize = 4096;
 pub(super) const HISTOGRAM_ENTRIES: usize = 34;
 /// Above this, an f64 cannot hold every integer.
 const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
@@ -45,6 +47,8 @@ pub(super) struct Tally {
     pub worst: Option<Sample>,
     pub cells: BTreeMap<(u64, u64), u64>,
     pub histogram: Vec<u64>,
+    /// The wrong elements of each compute unit, under `unit=`.
+    pub units: BTreeMap<i128, u64>,
 }
 
 impl Tally {
@@ -62,9 +66,16 @@ impl Tally {
         for (cell, count) in later.cells {
             *self.cells.entry(cell).or_default() += count;
         }
+        later.units.into_iter().for_each(|(unit, count)| count_unit(&mut self.units, unit, count));
         self.histogram.resize(self.histogram.len().max(later.histogram.len()), 0);
         self.histogram.iter_mut().zip(later.histogram).for_each(|(total, count)| *total += count);
         self
+    }
+}
+
+fn count_unit(units: &mut BTreeMap<i128, u64>, unit: i128, count: u64) {
+    if units.len() < MOST_UNITS || units.contains_key(&unit) {
+        *units.entry(unit).or_default() += count;
     }
 }
 
@@ -150,6 +161,9 @@ impl<'a> BatchJudge<'a> {
             }
         };
         let mut tally = Tally { judged: got.len() as u64, wrong: wrong.len() as u64, ..Tally::default() };
+        // No unit has made an element that was never written.
+        let made = wrong.iter().filter(|(lane, _)| poisoned.binary_search(lane).is_err());
+        tally.units = self.units(&evaluator, made.map(|(lane, _)| at.get(*lane)));
         for (lane, wanted) in wrong {
             let ulps = wanted.map_or(0.0, |wanted| {
                 self.comparator.distance(got[lane], wanted.exact) / self.comparator.ulp(wanted.exact)
@@ -172,6 +186,17 @@ impl<'a> BatchJudge<'a> {
             sample.inputs = self.shown.iter().map(bits).collect();
         }
         Ok(tally)
+    }
+
+    /// A unit that cannot be worked out is left out, since that must not hide the wrong elements.
+    fn units(&self, evaluator: &Evaluator<'_>, positions: impl Iterator<Item = u64>) -> BTreeMap<i128, u64> {
+        let mut units = BTreeMap::new();
+        let Some((_, tree)) = &self.expectation.unit else { return units };
+        let at = Positions::List(positions.collect());
+        if let Some(Ok(numbers)) = (at.lanes() > 0).then(|| evaluator.values(tree, &at)) {
+            (0..at.lanes()).filter_map(|lane| numbers.get(lane).whole()).for_each(|it| count_unit(&mut units, it, 1));
+        }
+        units
     }
 
     /// The short way for most batches of a large buffer: the bytes are those of an exact formula, and none is poison.

@@ -1,5 +1,8 @@
 //! From a tally of wrong elements to a failure that a person can act on.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use gpuspec_backends::Elem;
 
 use super::batch::{BatchJudge, Sample, Tally, constant_bound};
@@ -10,6 +13,7 @@ use crate::plan::model::{Rule, Tolerance};
 /// Errors this small are most likely rounding.
 const ROUNDING_ULPS: f64 = 16.0;
 const MAP_CELLS: u64 = 64;
+const NAMED_UNITS: usize = 4;
 
 pub(super) fn empty_map(layout: &Layout) -> ErrorMap {
     let elements = layout.elements();
@@ -57,6 +61,21 @@ fn tolerance_words(tolerance: &Tolerance) -> String {
     [Some(near).filter(|near| !near.is_empty()), ulp].into_iter().flatten().collect::<Vec<_>>().join(" and ")
 }
 
+/// The end of a message: `, from SM 17`, or `, from 2 SMs: 17 (40 wrong), 3 (1 wrong)`.
+fn unit_words(word: &str, units: &BTreeMap<i128, u64>) -> String {
+    let mut units = Vec::from_iter(units);
+    units.sort_by_key(|(_, wrong)| Reverse(**wrong));
+    let worst = Vec::from_iter(units.iter().take(NAMED_UNITS).map(|(unit, wrong)| format!("{unit} ({wrong} wrong)")));
+    match units[..] {
+        [] => String::new(),
+        [(only, _)] => format!(", from {word} {only}"),
+        _ => {
+            let more = if units.len() > NAMED_UNITS { ", …" } else { "" };
+            format!(", from {} {word}s: {}{more}", units.len(), worst.join(", "))
+        }
+    }
+}
+
 impl BatchJudge<'_> {
     pub fn explain(&self, tally: Tally) -> Failure {
         let (expectation, Tally { judged, wrong, poisoned, .. }) = (self.expectation, &tally);
@@ -79,8 +98,9 @@ impl BatchJudge<'_> {
         let allowance =
             if expectation.outliers > 0 { format!("; {} may be", expectation.outliers) } else { String::new() };
         let plural = if *judged == 1 { "" } else { "s" };
+        let units = expectation.unit.as_ref().map(|(word, _)| unit_words(word, &tally.units)).unwrap_or_default();
         let message = format!(
-            "{count} of {judged}{sampled} element{plural} of `{}` {verdict}{allowance}",
+            "{count} of {judged}{sampled} element{plural} of `{}` {verdict}{allowance}{units}",
             expectation.part.describe(self.layouts)
         );
         let kind = if is_unwritten { Kind::Unwritten } else { Kind::Mismatch };

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use gpuspec_backends::{Builtin, HostBuffer, Scalar};
 
-use super::contents::{Absent, COSTLY, Contents, Origin, Packed, Recipe, Reinterpreted, Repeated, unforeseen};
+use super::contents::{
+    Absent, COSTLY, Contents, Origin, Packed, Recipe, Reinterpreted, Repeated, out_of_reach, unforeseen,
+};
 use super::needs::{self, INDIRECTION, Need, VIEWS, known_range};
 use super::reference::{self, Operand, Reading};
 use super::values::{bytes_of, kept, unrounded};
@@ -226,7 +228,7 @@ impl Ledger {
 
     /// For a dry run, which leaves an expression untried if it reads one of these elements.
     pub fn lose(&mut self, part: &Part) {
-        self.set(part, View::Given, Origin::new(Absent(self.layouts[part.buffer].elem, EvalError::OutOfReach), 0));
+        self.set(part, View::Given, out_of_reach(self.layouts[part.buffer].elem));
     }
 
     fn give_byte(&mut self, part: &Part, byte: u8, need: &Need) {

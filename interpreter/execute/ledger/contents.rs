@@ -92,6 +92,11 @@ impl Elements for Absent {
     }
 }
 
+/// Elements that cannot be worked out with no device, or are not worth it. What reads one gets no value either.
+pub(crate) fn out_of_reach(elem: Elem) -> Origin {
+    Origin::new(Absent(elem, EvalError::OutOfReach), 0)
+}
+
 /// Stands where nothing is meant to read. If that is wrong, the check ends with an error and not with an old value.
 pub(super) fn unforeseen(elem: Elem) -> Origin {
     let error =

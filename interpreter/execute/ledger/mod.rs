@@ -20,4 +20,4 @@ mod tests;
 mod values;
 
 pub(super) use books::{Inputs, Ledger, Staged, Upload};
-pub(super) use contents::{Absent, COSTLY, Origin, Packed, Stored, borrowed};
+pub(super) use contents::{Absent, COSTLY, Origin, Packed, Stored, borrowed, out_of_reach};

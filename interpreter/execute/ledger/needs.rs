@@ -61,9 +61,8 @@ struct Counter<'a> {
 pub(super) fn of(plan: &Plan, is_judged: &dyn Fn(StepId) -> bool) -> Vec<Need> {
     let steps = Vec::from_iter(plan.all_steps());
     let mut counter = Counter { layouts: &plan.buffers, demands: HashMap::new(), need: Need::default() };
-    // A benchmark takes its uploads from the ledger once its block has run.
-    let is_timed = |step: &&&Step| plan.timed && matches!(step.action, Action::Bench { .. });
-    let blocks: HashMap<StepId, &[Step]> = (steps.iter().filter(is_timed))
+    // A block that is timed takes its uploads from the ledger once it has run.
+    let blocks: HashMap<StepId, &[Step]> = (steps.iter().filter(|step| plan.times(step)))
         .filter_map(|step| {
             Some((successors(Some(*step), |it| it.effects().steps.last()).last()?.id, step.effects().steps))
         })

@@ -1,5 +1,7 @@
 //! Where each buffer lies on the device, from its allocation to its `free`.
 
+use std::time::Duration;
+
 use gpuspec_backends::formula::Compute;
 use gpuspec_backends::source::Argument;
 use gpuspec_backends::{Allocation, Device, DeviceError, Geometry, Region, Stream, Tensor};
@@ -62,6 +64,10 @@ impl<'a> DeviceMemory<'a> {
     /// Waits for the whole device.
     pub fn wait(&mut self) -> StepResult {
         self.call(|device| device.sync(None))
+    }
+
+    pub fn rest(&self, time: Duration) {
+        self.worker.device.clock.rest(time);
     }
 
     /// Gives the check its whole deadline again.

@@ -44,6 +44,8 @@ pub(super) fn of(report: &Report) -> Value {
         "shard": report.shard,
         "runs": report.runs.len(),
         "shortfalls": report.shortfalls(),
+        "concerns": Vec::from_iter(report.concerns().iter().map(|it| json!({ "fails": it.fails, "text": it.line() }))),
+        "sensorLines": Vec::from_iter(report.devices.iter().map(|it| Vec::from_iter(it.sensors.iter().map(text::sensor_lines)))),
         "noGpu": text::no_gpu(report),
         "devices": report.devices,
         "seeds": devices.iter().map(|device| device.seed.to_string()).collect::<Vec<_>>(),
@@ -66,10 +68,7 @@ fn detail(result: &TrialResult) -> Value {
     let benches: Vec<Value> = result
         .benches
         .iter()
-        .map(|bench| {
-            let rate = bench.flops_per_second.or(bench.bytes_per_second).unwrap_or(1.0 / bench.median);
-            json!({ "line": bench.line, "text": text::bench(bench), "rate": rate })
-        })
+        .map(|bench| json!({ "line": bench.line, "text": text::bench(bench), "rate": bench.speed() }))
         .collect();
     let mut detail = json!({
         "kind": result.kind,
@@ -83,6 +82,7 @@ fn detail(result: &TrialResult) -> Value {
         "cached": result.cached_kernels.join(", "),
         "unchecked": result.unchecked,
         "runtime": result.runtime,
+        "rounds": text::round_lines(result),
         "hostOnly": result.host_only,
     });
     let fields = detail.as_object_mut().expect("it was just made as an object");

@@ -33,6 +33,7 @@ function showDetail(row, column) {
     cell.place && titled(`${cell.place.file}:${cell.place.line}`, source(cell.place)),
     cell.mismatch && [el("div", { class: "charts" }, errorMap(cell.mismatch), ulpHistogram(cell.mismatch)), elements(cell.mismatch)],
     cell.help && titled("Help", el("p", {}, cell.help)),
+    cell.rounds && titled("Rounds", el("div", { class: "rounds" }, cell.rounds.map((line) => el("p", {}, line)))),
     cell.benches?.map((bench) => titled(`Benchmark at line ${bench.line}`, el("p", {}, bench.text))),
     cell.cached && titled("Kernels from the cache, which did not test the compiler", el("p", {}, cell.cached)),
     cell.unchecked && titled("Not checked", el("div", {}, cell.unchecked.map((reason) => el("p", {}, reason)))),

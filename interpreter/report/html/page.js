@@ -58,6 +58,7 @@ put("#about", present([
 ]).join(" · "));
 put("#notices",
   report.shortfalls.map((text) => el("p", { class: "notice bad" }, text)),
+  concernNotices(),
   report.noGpu && el("p", { class: "notice warn" }, report.noGpu));
 put("#devices", report.devices.map(deviceCard));
 put("#changes", report.changes && changesSince(report.changes));
@@ -66,6 +67,7 @@ put("#filters",
   report.devices.length > 1 && chip("differ"),
   report.statuses.filter((status) => picked(status).length).map(chip));
 put("#matrix thead", headings());
+put("#sensors", sensorPanels());
 put("#benches", benchTable());
 document.getElementById("split").classList.toggle("wide", CROWDED);
 document.getElementById("search").oninput = (event) => change({ search: event.target.value });

@@ -9,6 +9,7 @@ use crate::report::text;
 const SCRIPT: &str = concat!(
     include_str!("dom.js"),
     include_str!("charts.js"),
+    include_str!("sensors.js"),
     include_str!("detail.js"),
     include_str!("matrix.js"),
     include_str!("page.js"),

@@ -168,6 +168,7 @@ impl Column<'_> {
             driver: all(|device| &device.driver),
             compiler: all(|device| &device.compiler),
             host: all(|device| &device.host),
+            sensors: self.members.iter().flat_map(|member| member.device.sensors.clone()).collect(),
             ..self.members[0].device.clone()
         }
     }

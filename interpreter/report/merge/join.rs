@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{columns, split};
 use crate::report::Baseline;
 use crate::report::model::{Change, Changes, FORMAT, Report, Run, TrialResult};
+use crate::report::outliers::Outliers;
 
 pub(crate) struct Merged {
     pub report: Report,
@@ -13,7 +14,9 @@ pub(crate) struct Merged {
 }
 
 /// With a baseline, the results are judged against it, and its changes replace any that the reports had.
-pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged {
+/// Rates are compared if `outliers` gives a share in per cent, or else by the strictest that the reports were held to.
+pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>, outliers: Option<f64>) -> Merged {
+    let outliers = outliers.or(reports.iter().flat_map(|it| &it.outliers).map(|it| it.percent).reduce(f64::min));
     let (mut runs, mut duplicates) = (Vec::<Report>::new(), Vec::new());
     let missing = reports.iter().flat_map(|report| &report.changes).flat_map(|changes| &changes.missing_devices);
     let missing_devices: BTreeSet<String> = missing.cloned().collect();
@@ -42,6 +45,7 @@ pub(crate) fn merge(reports: Vec<Report>, baseline: Option<&Baseline>) -> Merged
     if let Some(baseline) = baseline {
         baseline.compare(&mut report, &|_| true);
     }
+    report.outliers = outliers.map(|percent| Outliers::of(&report, percent));
     Merged { report, duplicates }
 }
 

@@ -6,7 +6,7 @@ use crate::report::model::{ChangeKind, DeviceRecord, Report, TrialResult};
 use crate::report::{Baseline, Exit};
 
 fn baseline(reports: Vec<Report>) -> Baseline {
-    Baseline::new("old.json".into(), merge(reports, None).report)
+    Baseline::new("old.json".into(), merge(reports, None, None).report)
 }
 
 fn judged(baseline: &Baseline, mut result: TrialResult, device: &DeviceRecord) -> Status {
@@ -61,7 +61,7 @@ fn baselines_chain() {
     let night = |day| run("node1", day, &[("a", Failed), ("b", Flaky), ("c", Xpassed)]);
     let mut last = night(1);
     for day in 2..5 {
-        last = merge(vec![night(day)], Some(&baseline(vec![last]))).report;
+        last = merge(vec![night(day)], Some(&baseline(vec![last])), None).report;
         assert_eq!(last.exit(), Exit::Success);
         assert_eq!(last.changes.as_ref().unwrap().trials, []);
     }

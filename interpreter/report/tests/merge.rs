@@ -5,7 +5,7 @@ use crate::report::{Baseline, Exit, json, merge};
 
 /// Through JSON, so that every merged report is also seen to open.
 fn merged(reports: &[Report]) -> Report {
-    json::parse(&json::render(&merge::merge(reports.to_vec(), None).report).unwrap()).unwrap()
+    json::parse(&json::render(&merge::merge(reports.to_vec(), None, None).report).unwrap()).unwrap()
 }
 
 fn ids(report: &Report) -> Vec<&str> {
@@ -72,7 +72,7 @@ fn a_stranger_cannot_stand_in_for_a_shard() {
 #[test]
 fn a_duplicate_is_noticed() {
     let [a, b, c] = shards(1);
-    let twice = merge::merge(vec![merged(&shards(1)), b.clone()], None);
+    let twice = merge::merge(vec![merged(&shards(1)), b.clone()], None, None);
     assert_eq!(twice.duplicates, ["shard 2/3 on n2 of 2026-01-01T02:00:00Z"]);
     assert_eq!(twice.report, merged(&shards(1)));
     let again = merged(&[a, b, c, shard(2, 3, run("n2", 2, &[("b", Failed)]))]);

@@ -28,7 +28,19 @@ pub(crate) fn failure(result: &TrialResult, device: &DeviceRecord, color: bool) 
         lines.extend((more > 0).then(|| format!("    … and {more} more lines, which the reports hold")));
     }
     lines.extend(result.repeat.iter().map(|command| format!("  repeat: {}", escape_controls(command))));
+    lines.extend(round_lines(result).iter().map(|line| format!("  {}", escape_controls(line))));
     lines.join("\n")
+}
+
+/// How often a trial ran under `--for`, and each failure that was kept.
+pub(in crate::report) fn round_lines(result: &TrialResult) -> Vec<String> {
+    let Some(rounds) = result.rounds.as_ref().filter(|rounds| rounds.ran > 0) else { return Vec::new() };
+    let mut lines = vec![format!("{} failed, of {}", rounds.failed, units::counted(rounds.ran as usize, "round"))];
+    for failure in &rounds.failures {
+        let (at, message) = (units::clock_time(failure.at), failure.message.lines().next().unwrap_or_default());
+        lines.push(format!("round {}, at {at}, with --seed {}: {message}", failure.round, failure.seed));
+    }
+    lines
 }
 
 /// One line, for any status.

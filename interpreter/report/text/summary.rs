@@ -4,12 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::style::{BOLD, RED, YELLOW, paint, style_of};
-use super::{escape_controls, units};
-use crate::report::OnDevice;
+use super::{escape_controls, sensor_lines, units};
 use crate::report::model::{ChangeKind, Changes, DeviceRecord, Report, Status};
+use crate::report::{Concern, OnDevice};
 
 /// The longest list shown; the report files hold the rest.
 const LISTED: usize = 30;
+/// As many as one machine may have.
+const MOST_SENSOR_LOGS: usize = 16;
 
 pub(crate) fn summary(report: &Report, color: bool) -> String {
     let mut page = Page { lines: Vec::new(), color };
@@ -25,13 +27,22 @@ pub(crate) fn summary(report: &Report, color: bool) -> String {
     if let Some(changes) = &report.changes {
         page.changes(changes);
     }
-    let failed = report
-        .results
-        .iter()
-        .filter(|result| result.status.is_failure())
-        .map(|result| format!("{}  ({}, {})", result.name, result.device, result.verdict_word()));
+    let failed = report.results.iter().filter(|result| result.status.is_failure()).map(|result| {
+        let rounds = result.rounds.as_ref().map(|it| format!(" in {} of {} rounds", it.failed, it.ran));
+        format!("{}  ({}, {}{})", result.name, result.device, result.verdict_word(), rounds.unwrap_or_default())
+    });
+    page.sensors(report);
+    let concerns = report.concerns();
+    let lines = |fails: bool| concerns.iter().filter(|it| it.fails == fails).map(Concern::line).collect();
+    page.list("warnings", lines(false), LISTED);
     page.list("failed", failed.collect(), LISTED);
-    report.by_device().iter().for_each(|device| page.device(device));
+    page.list("failed devices", lines(true), LISTED);
+    if let Some(outliers) = report.outliers.as_ref().filter(|it| it.slow.is_empty() && it.compared > 0) {
+        let (devices, percent) = (outliers.compared, outliers.percent);
+        page.lines.push(format!("none of {devices} devices has a rate over {percent}% below its model's median"));
+    }
+    let failing = BTreeSet::from_iter(concerns.iter().filter(|it| it.fails).map(|it| it.device));
+    report.by_device().iter().for_each(|device| page.device(device, failing.contains(device.device.id.as_str())));
     page.lines.extend(cached(report));
     page.lines.extend(no_gpu(report).map(|note| paint(&escape_controls(&note), YELLOW, color)));
     page.lines.extend(report.shortfalls().iter().map(|shortfall| paint(&escape_controls(shortfall), RED, color)));
@@ -112,7 +123,21 @@ impl Page {
         }
     }
 
-    fn device(&mut self, OnDevice { device, results, .. }: &OnDevice) {
+    /// For a fleet, it only counts those that are missing.
+    fn sensors(&mut self, report: &Report) {
+        let logs = Vec::from_iter(report.devices.iter().flat_map(|it| it.sensors.iter().map(move |log| (&it.id, log))));
+        if logs.len() > MOST_SENSOR_LOGS {
+            let missing = logs.iter().flat_map(|(_, log)| &log.missing).map(|(name, why)| format!("{name} ({why})"));
+            return self.reasons("missing sensors", Vec::from_iter(missing).iter());
+        }
+        for (id, log) in logs {
+            let source = if log.source.is_empty() { String::new() } else { format!(", from {}", log.source) };
+            self.list(&escape_controls(&format!("sensors of {id}{source}")), sensor_lines(log), usize::MAX);
+        }
+    }
+
+    /// `has_failed` says that it has a concern which fails the run.
+    fn device(&mut self, OnDevice { device, results, .. }: &OnDevice, has_failed: bool) {
         let results = results.iter();
         let mut counts = Vec::new();
         for status in Status::ALL {
@@ -122,9 +147,13 @@ impl Page {
                 count => counts.push(paint(&format!("{count} {}", status.name()), style_of(status), self.color)),
             }
         }
+        let rounds = results.clone().filter_map(|result| Some(result.rounds.as_ref()?.ran)).max().filter(|it| *it > 0);
+        let rounds =
+            rounds.map(|most| format!(", over {}", units::counted(most as usize, "round"))).unwrap_or_default();
+        let verdict = if has_failed { paint("; the device failed", RED, self.color) } else { String::new() };
         let time = units::time(results.map(|result| result.seconds).sum());
         let title = paint(&escape_controls(&device.title()), BOLD, self.color);
         let software = if device.is_software() { " (not a GPU)" } else { "" };
-        self.lines.push(format!("{title}{software}: {} in {time}", counts.join(", ")));
+        self.lines.push(format!("{title}{software}: {} in {time}{rounds}{verdict}", counts.join(", ")));
     }
 }

@@ -17,6 +17,12 @@ pub(super) fn time(seconds: f64) -> String {
     }
 }
 
+/// A time into a run, as `2:07:09`.
+pub(in crate::report) fn clock_time(seconds: f64) -> String {
+    let seconds = seconds as u64;
+    format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+}
+
 /// As `4.10 TB/s, median 523 µs by the device's clock, spread 1.20 µs, launch latency 9.10 µs`.
 pub(in crate::report) fn bench(bench: &Bench) -> String {
     let rates = [(bench.flops_per_second, "FLOP/s"), (bench.bytes_per_second, "B/s")];
@@ -31,5 +37,6 @@ pub(in crate::report) fn bench(bench: &Bench) -> String {
     let (median, clock) = (time(bench.median), bench.clock.name());
     parts.push(format!("median {median} by the {clock}'s clock, spread {}", time(bench.spread)));
     parts.extend(bench.launch_latency.map(|latency| format!("launch latency {}", time(latency))));
+    parts.extend(bench.executions.map(|count| counted(count as usize, "execution")));
     parts.join(", ")
 }

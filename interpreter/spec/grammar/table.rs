@@ -37,6 +37,7 @@ const ENTRY: Properties = &[("entry", Label)];
 const OPTIONS: Properties = &[("options", Options)];
 const REASON: Properties = &[("reason", Text)];
 const GEOMETRY: Properties = &[("grid", Expression), ("block", Expression)];
+const RATES: Properties = &[("bytes", Expression), ("flops", Expression), ("at-least", Expression)];
 const SOURCE_SETTINGS: Properties =
     &[("shared", Expression), ("cooperative", Expression), ("cluster", Expression), ("prints", Text)];
 const BUILT_IN_SETTINGS: Properties = &[
@@ -58,6 +59,7 @@ const COMPARISON: Properties = &[
     ("bitwise", Expression),
     ("signed-zero", Expression),
     ("sample", Expression),
+    ("unit", Expression),
     ("on", OneOf(&["host", "device"])),
 ];
 
@@ -196,7 +198,9 @@ pub(super) const RULES: &[Rule] = &[
         required: &[("a condition", Expression)], properties: &[UNOBSERVED], ..PLAIN },
     Rule { keywords: &[Keyword::Skip], form: "skip \"REASON\"", required: &[("a reason", Text)], ..PLAIN },
     Rule { keywords: &[Keyword::Bench], form: "bench bytes=N { … }",
-        properties: &[&[("bytes", Expression), ("flops", Expression), ("at-least", Expression)]],
+        properties: &[RATES], block: Block::Required(Steps), ..PLAIN },
+    Rule { keywords: &[Keyword::Sustain], form: "sustain SECONDS as=NAME { … }",
+        required: &[("a number of seconds", Expression)], properties: &[RATES, &[("as", Name), ("pulse", Expression)]],
         block: Block::Required(Steps), ..PLAIN },
 
     Rule { keywords: &[Keyword::Values], places: &[Data], form: "values VALUE …",

@@ -1,24 +1,29 @@
 //! The Open Compute Project's Test and Validation output, version 2.0: a line of JSON for each artifact.
 //!
-//! It holds one run, with a step for each trial on each device. It is written after the run, so its times are taken from
-//! the report.
+//! It holds one run, with a step for each trial on each device, and one for each device's health. It is written from the
+//! report, and takes its times from there.
+
+mod health;
 
 use std::io;
 
 use chrono::{DateTime, SecondsFormat};
 use serde_json::{Value, json};
 
-use super::Exit;
 use super::model::{DeviceRecord, Report, Status, TrialResult};
 use super::text::{self, escape_controls, escape_controls_in_lines};
+use super::{Exit, OnDevice};
 use crate::outcome::Bench;
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let opening = [json!({ "schemaVersion": { "major": 2, "minor": 0 } }), of_run(start(report))];
-    let trials =
-        report.by_device().into_iter().flat_map(|it| it.results.into_iter().map(move |result| (result, it.device)));
-    let steps = trials.enumerate().flat_map(|(index, (result, device))| {
-        step(result, device).into_iter().map(move |mut artifact| {
+    let mut concerns = report.concerns_by_device();
+    let steps = report.by_device().into_iter().flat_map(|OnDevice { device, results, .. }| {
+        let health = health::step(device, &concerns.remove(device.id.as_str()).unwrap_or_default());
+        results.into_iter().map(|result| step(result, device)).chain((!health.is_empty()).then_some(health))
+    });
+    let steps = steps.enumerate().flat_map(|(index, step)| {
+        step.into_iter().map(move |mut artifact| {
             artifact["testStepId"] = format!("step{index}").into();
             json!({ "testStepArtifact": artifact })
         })
@@ -30,13 +35,16 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let timed = opening.into_iter().map(|line| (line, started)).chain(rest.map(|line| (line, ended)));
     let mut bytes = Vec::new();
     for (number, (mut line, millis)) in timed.enumerate() {
-        let time = DateTime::from_timestamp_millis(millis).unwrap_or_default();
         line["sequenceNumber"] = number.into();
-        line["timestamp"] = time.to_rfc3339_opts(SecondsFormat::Millis, true).into();
+        line["timestamp"] = timestamp(millis).into();
         serde_json::to_writer(&mut bytes, &line)?;
         bytes.push(b'\n');
     }
     Ok(bytes)
+}
+
+fn timestamp(millis: i64) -> String {
+    DateTime::from_timestamp_millis(millis).unwrap_or_default().to_rfc3339_opts(SecondsFormat::Millis, true)
 }
 
 fn of_run(artifact: Value) -> Value {
@@ -130,6 +138,10 @@ fn findings(result: &TrialResult, device: &DeviceRecord, diagnosis_type: &str) -
         artifacts.push(log("INFO", &format!("kernels from the cache: {}", result.cached_kernels.join(", "))));
     }
     artifacts.push(json!({ "measurement": { "name": "duration", "value": result.seconds, "unit": "s" } }));
+    let rounds = result.rounds.iter().flat_map(|rounds| [("rounds", rounds.ran), ("failed_rounds", rounds.failed)]);
+    artifacts.extend(
+        rounds.map(|(name, value)| json!({ "measurement": { "name": name, "value": value, "unit": "count" } })),
+    );
     artifacts.extend(result.benches.iter().flat_map(|bench| measurements(bench, &hardware)));
 
     let mut diagnosis = json!({ "verdict": format!("gpuspec-{}", result.verdict_word()), "type": diagnosis_type });
