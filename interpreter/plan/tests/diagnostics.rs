@@ -128,6 +128,15 @@ bench { bench { memset x 0; }; }
 bench bytes=1 flops=1 at-least=1 { memset x 0; }
 bench { memset x 0 fails=launch; }
 bench { sync; }
+bench { sustain 1 { memset x 0; }; }
+sustain 0 { memset x 0; }
+sustain 1e300 { memset x 0; }
+sustain 1 pulse=20 { memset x 0; }
+sustain 1 as=x { memset x 0; }
+sustain 1 { memset x 0; expect x 0; }
+sustain 1 { buffer y u8 1; memset y 0; }
+sustain 1 { write x "got(x) + 1"; }
+expect x 1 unit=0.5
 expect empty empty
 expect empty "reference(empty)"
 memset "empty[0..1]" 0; expect empty empty

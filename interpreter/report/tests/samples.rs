@@ -1,6 +1,6 @@
 //! Made-up reports.
 
-use crate::outcome::Kind;
+use crate::outcome::{Bench, Kind};
 use crate::report::json;
 use crate::report::model::{DeviceRecord, FORMAT, Report, Status, TrialResult};
 use crate::suite::Shard;
@@ -27,6 +27,12 @@ pub fn gpu(id: &str, host: &str) -> DeviceRecord {
 pub fn result(name: &str, status: Status) -> TrialResult {
     let kind = matches!(status, Status::Failed | Status::Flaky | Status::Xfailed).then_some(Kind::Mismatch);
     TrialResult { name: name.into(), device: "cuda:0".into(), status, kind, ..TrialResult::default() }
+}
+
+/// A pass with this many FLOP/s.
+pub fn timed(name: &str, rate: f64) -> TrialResult {
+    let bench = Bench { line: 3, median: 1.0, flops_per_second: Some(rate), ..Bench::default() };
+    TrialResult { benches: vec![bench], ..result(name, Status::Passed) }
 }
 
 /// A complete run on `cuda:0` of `host`, on that day of January.

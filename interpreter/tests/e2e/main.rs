@@ -4,6 +4,7 @@ mod amd_suites;
 mod arguments;
 mod array_files;
 mod audit;
+mod burn;
 mod commands;
 mod cube;
 mod cuda;
@@ -24,9 +25,11 @@ mod offline;
 mod prebuilt;
 mod released;
 mod reports;
+mod rounds;
 mod runtime_steps;
 mod runtimes;
 mod save;
+mod sensors;
 mod source_kernels;
 mod streams;
 mod support;
@@ -52,6 +55,9 @@ fn main() -> std::process::ExitCode {
         luck::tests(),
         jobs::tests(),
         long_work::tests(),
+        rounds::tests(),
+        sensors::tests(),
+        burn::tests(),
         cuda::tests(),
         runtimes::tests(),
         runtime_steps::tests(),

@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         a_wrong_tile_shows_on_the_map: [Chromium],
         filters_changes_and_benchmarks_work: [Chromium],
         ten_thousand_trials_on_eight_devices_stay_usable: [Chromium],
+        a_fleet_shows_its_sensors_and_its_slow_device: [Chromium],
     ]
 }
 
@@ -81,6 +82,35 @@ fn filters_changes_and_benchmarks_work() {
         "clicked": ["passed maths::sine::within two ulp"],
     });
     assert_eq!(browse(&project, "check=maths::remainder&device=wgpu:0", steps), expected);
+}
+
+fn a_fleet_shows_its_sensors_and_its_slow_device() {
+    let project = project(&["check load { buffer x u8 9; sustain 0.01 bytes=9 { memset x 1; }; expect x 1; }"]);
+    let mut node = run(&project, "--for 0.01s").report;
+    for number in 0..8 {
+        node["results"][0]["benches"][0]["bytes_per_second"] = json!(if number == 5 { 9e11 } else { 1e12 });
+        node["devices"][0]["host"] = json!(format!("node{number}"));
+        node["devices"][0]["sensors"] = json!([{
+            "source": "NVML", "interval": 60, "missing": { "clock": "<b>absent" },
+            "gauges": { "power": { "unit": "W", "median": 350, "most": 700, "limit": 700, "means": [700, null, 350] } },
+            "events": if number == 2 { json!([{ "message": "1 new link replay", "at": 90, "time": "T" }]) } else { json!([]) },
+        }]);
+        project.write(&format!("{number}.json"), node.to_string());
+    }
+    let slow = "cpu:0@node5: 900 GB/s in a::load is 90.0% of 1.00 TB/s, the median of 8 devices of its model";
+    let files = "0.json 1.json 2.json 3.json 4.json 5.json 6.json 7.json";
+    report(&project, &format!("{files} --outliers 11%")).exits(0).prints("none of 8 devices");
+    report(&project, &format!("{files} --outliers 5% --html run.html")).exits(1).prints(slow);
+    let steps = r##"return {
+        verdict: texts("#verdict"), notices: texts(".notice").slice(0, 2), charts: texts(".course figcaption").length,
+        line: document.querySelector(".course path").getAttribute("d"), events: texts(".course .event"),
+        lines: texts("#sensors li").slice(0, 2), rounds: texts(".rounds p").length }"##;
+    let expected = json!({
+        "verdict": ["Failed"], "notices": [slow, "cpu:0@node2: 1 new link replay at 0:01:30 (T)"], "charts": 8,
+        "line": "M96 8h0M336 58h0", "events": ["0:01:30 1 new link replay"],
+        "lines": ["power: median 350 W, from 0 to 700; limit 700", "missing: clock (<b>absent)"], "rounds": 1,
+    });
+    assert_eq!(browse(&project, "check=a::load", steps), expected);
 }
 
 fn ten_thousand_trials_on_eight_devices_stay_usable() {

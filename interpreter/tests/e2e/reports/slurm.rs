@@ -1,4 +1,4 @@
-//! `lab/slurm.sh` on a real Slurm of one node, which the test starts for itself.
+//! The scripts of `lab/` on a real Slurm of one node, which the test starts for itself.
 
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
@@ -25,6 +25,10 @@ fn shards_merge_to_the_whole_and_a_lost_one_fails() {
     let sound = cluster.say(script, &arguments("night 100%"));
     let lossy = cluster.say(script, &arguments("lossy"));
     cluster.say("scancel", &[&format!("{}_2", lossy.parse::<u32>().unwrap() - 1)]);
+    let (burn_in, node) = (concat!(env!("CARGO_MANIFEST_DIR"), "/lab/burn-in.sh"), cluster.say("hostname", &["-s"]));
+    let burn = |folder| cluster.say(burn_in, &[&node, "cpu", "0.1s", folder, "--filter", "large[f32]"]);
+    let [burnt, dead] = ["burnt", "dead"].map(burn);
+    cluster.say("scancel", &[&(dead.parse::<u32>().unwrap() - 1).to_string()]);
     cluster.say("scontrol", &["update", "PartitionName=all", "State=UP"]);
 
     assert_eq!(cluster.exit_code(&sound), "0:0", "{}", read(&project, "night 100%/summary.txt"));
@@ -35,6 +39,12 @@ fn shards_merge_to_the_whole_and_a_lost_one_fails() {
     assert_eq!(cluster.exit_code(&lossy), "1:0");
     assert!(read(&project, "lossy/summary.txt").contains("shard 2/3 is missing"));
     assert_eq!(cluster.command(script).args(arguments("lossy")).output().unwrap().status.code(), Some(2));
+
+    // One device passes its checks, and has no other to be compared with.
+    assert_eq!([cluster.exit_code(&burnt), cluster.exit_code(&dead)], ["3:0", "1:0"]);
+    let summary = read(&project, "burnt/summary.txt");
+    assert!(summary.contains("1 passed") && summary.contains("--outliers compared nothing"), "{summary}");
+    assert!(read(&project, "dead/summary.txt").contains(&format!("none on {node}: 0 passed")));
 }
 
 /// Daemons with their own key, socket, ports and state: they never meet a Slurm that the machine has.

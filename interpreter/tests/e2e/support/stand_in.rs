@@ -75,6 +75,13 @@ impl StandIn {
         )
     }
 
+    /// Makes it the machine's CUDA driver and NVML, with these readings.
+    pub fn with_sensors(self, readings: &str) -> StandIn {
+        let stand_in = self.with_cuda();
+        symlink(BUILT.join("lib/libnvidia-ml.so"), stand_in.path().join("cuda/libnvidia-ml.so.1")).unwrap();
+        stand_in.set("STAND_IN_SENSORS", readings)
+    }
+
     /// Any variable of `stand-in/README.md`.
     pub fn set(mut self, name: &'static str, value: impl Into<OsString>) -> StandIn {
         self.variables.insert(name, value.into());
