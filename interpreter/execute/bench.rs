@@ -1,5 +1,6 @@
 //! Times the steps of a `bench` or a `sustain` block.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use gpuspec_backends::Event;
 
 use super::batches;
 use super::issue::Issuer;
-use super::ledger::{Ledger, Staged, Upload};
+use super::ledger::{Origin, Staged, Upload};
 use super::memory::DeviceMemory;
 use super::order::{Order, Pace};
 use super::protocol::StepResult;
@@ -51,17 +52,18 @@ struct TimedStep<'a> {
     upload: Option<Upload>,
 }
 
-/// The steps must have run once, so that their buffers and streams exist.
+/// The steps must have run once, so that their buffers and streams exist. `uploads` has the data that each gave then.
 pub(super) fn time(
     issuer: &mut Issuer<'_>,
     memory: &mut DeviceMemory<'_>,
-    ledger: &Ledger,
+    mut uploads: HashMap<StepId, Origin>,
     steps: &[Step],
     timing: &Timing,
 ) -> StepResult<Bench> {
     let mut timed = Vec::new();
     for (step, effects) in steps.iter().map(|step| (step, step.effects())).filter(|(_, effects)| effects.is_timed) {
-        let upload = effects.uploads.map(|(to, _)| pinned_upload(memory, ledger, to)).transpose()?;
+        let upload = effects.uploads.zip(uploads.remove(&step.id));
+        let upload = upload.map(|((to, _), origin)| pinned_upload(memory, origin, to)).transpose()?;
         // Its data lies ready, so it no longer reads the device.
         timed.push(TimedStep { step, effects: Effects { needs_idle_device: false, ..effects }, upload });
     }
@@ -157,8 +159,8 @@ fn quartiles(mut seconds: Vec<f64>) -> [f64; 3] {
 }
 
 /// A `write` is timed from bytes that lie ready, so that it measures the link and not the host's arithmetic.
-fn pinned_upload(memory: &mut DeviceMemory<'_>, ledger: &Ledger, to: &Part) -> StepResult<Upload> {
-    let (length, origin) = (to.size(memory.layouts), ledger.given(to.buffer));
+fn pinned_upload(memory: &mut DeviceMemory<'_>, origin: Origin, to: &Part) -> StepResult<Upload> {
+    let length = to.size(memory.layouts);
     batches::reserve(length)?;
     let mut bytes = memory.call(|device| device.host_buffer(length as usize))?;
     origin.fill(to, &mut bytes)?;

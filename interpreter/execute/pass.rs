@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::issue::Issuer;
 use super::judge::{self, Judge, Readings};
-use super::ledger::{Ledger, Upload};
+use super::ledger::{Ledger, Origin, Upload};
 use super::memory::{DeviceMemory, WorkerState};
 use super::order::{Order, Pace};
 use super::poison::{OpenMatches, PoisonTracker};
@@ -45,6 +45,9 @@ pub(super) struct Pass<'a> {
     probes: Vec<Probe>,
     /// The timing of each `sustain` so far, with its step.
     pub sustained: Vec<(StepId, Bench)>,
+    /// Whether the steps at hand are those of a block that may be repeated, and the data that the last such block gave.
+    is_in_timed_block: bool,
+    timed_uploads: HashMap<StepId, Origin>,
     /// What the `as=` of each of those holds.
     counts: HashMap<BufferId, u64>,
     /// The ranges of each buffer that the last replay may write, each with the last of its steps that does.
@@ -77,6 +80,8 @@ impl<'a> Pass<'a> {
             vacuous: BTreeSet::new(),
             probes: Vec::new(),
             sustained: Vec::new(),
+            is_in_timed_block: false,
+            timed_uploads: HashMap::new(),
             counts: HashMap::new(),
             replayed_writes: HashMap::new(),
         };
@@ -136,7 +141,8 @@ impl<'a> Pass<'a> {
     /// The pass must have run this block once.
     pub fn time(&mut self, step: &Step, timing: &Timing) -> StepResult<Bench> {
         (self.announce)(step.id);
-        let timed = bench::time(&mut self.issuer, &mut self.memory, &self.ledger, step.effects().steps, timing);
+        let uploads = std::mem::take(&mut self.timed_uploads);
+        let timed = bench::time(&mut self.issuer, &mut self.memory, uploads, step.effects().steps, timing);
         timed.map_err(|halt| halt.in_step(step.id))
     }
 
@@ -219,7 +225,13 @@ impl<'a> Pass<'a> {
             let culprit = if is_streams_fault(&halt) { self.last_on_stream } else { step.id };
             halt.in_step(culprit)
         })?;
+        let is_timed = self.plan.times(step);
+        if is_timed {
+            self.is_in_timed_block = step.sustain().is_some() || matches!(self.purpose, Purpose::Time);
+            self.timed_uploads.clear();
+        }
         let held = effects.steps.iter().try_for_each(|step| self.run_step(step));
+        self.is_in_timed_block &= !is_timed;
         if !matches!(step.action, Action::Graph { .. }) {
             return held;
         }
@@ -270,7 +282,11 @@ impl<'a> Pass<'a> {
         if let Some((buffer, derived)) = derived {
             self.poison.add_derived(buffer, derived);
         }
-        self.ledger.record(step, upload.map(|upload| upload.origin));
+        let origin = upload.map(|upload| upload.origin);
+        if let (Some(origin), true) = (&origin, self.is_in_timed_block) {
+            self.timed_uploads.insert(step.id, origin.clone());
+        }
+        self.ledger.record(step, origin);
         Ok(())
     }
 

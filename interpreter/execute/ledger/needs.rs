@@ -1,7 +1,6 @@
 //! Goes through a plan backwards, and counts how often the host will read what each step writes.
 
 use std::collections::HashMap;
-use std::iter::successors;
 use std::ops::Range;
 
 use super::contents::COSTLY;
@@ -61,17 +60,8 @@ struct Counter<'a> {
 pub(super) fn of(plan: &Plan, is_judged: &dyn Fn(StepId) -> bool) -> Vec<Need> {
     let steps = Vec::from_iter(plan.all_steps());
     let mut counter = Counter { layouts: &plan.buffers, demands: HashMap::new(), need: Need::default() };
-    // A block that is timed takes its uploads from the ledger once it has run.
-    let blocks: HashMap<StepId, &[Step]> = (steps.iter().filter(|step| plan.times(step)))
-        .filter_map(|step| {
-            Some((successors(Some(*step), |it| it.effects().steps.last()).last()?.id, step.effects().steps))
-        })
-        .collect();
     let mut needs = vec![Need::default(); steps.len()];
     for step in steps.into_iter().rev() {
-        for (part, _) in blocks.get(&step.id).into_iter().flat_map(|it| *it).filter_map(|it| it.effects().uploads) {
-            counter.read_part(part, View::Given, part.elements() as f64, 0);
-        }
         counter.need = Need::default();
         if step.in_graph != Some(InGraph::Captured) {
             counter.step(step, is_judged(step.id));

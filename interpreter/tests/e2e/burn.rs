@@ -54,7 +54,7 @@ fn a_misread_word_is_caught_with_its_cu() {
     for name in ["memory::sweeps[random-sequences]", "memory::sweeps[moving-inversions]"] {
         outcome.failed(name, "mismatch").mentions(name, "message", "from CU 2");
         let element = &outcome.result(name)["mismatch"]["elements"][0];
-        assert!(element["error"] == "4" && element["inputs"][1] == "8401", "{element}");
+        assert!(element["error"] == "4" && element["inputs"][2] == "8401", "{element}");
     }
 }
 
@@ -84,7 +84,7 @@ fn lost_work_is_caught() {
 
 fn a_wrong_product_that_right_ones_follow_is_caught() {
     let flip = r#"do multiply
-        compute "c[40..41]" "products[0] == 1 ? from_bits(t, bits(t, c) ^ 1) : c"
+        compute "c[40..41]" "products[0] == 4 ? from_bits(t, bits(t, c) ^ 1) : c"
         repeat 3 { do keep; do multiply; }"#;
     let project = with_fault("burn/products.kdl", "do multiply", flip);
     let outcome = project.gpuspec(["run", "burn/products.kdl", "--device", "cpu"]).run();
@@ -92,11 +92,12 @@ fn a_wrong_product_that_right_ones_follow_is_caught() {
 }
 
 fn free_memory_is_what_the_driver_says() {
+    // The first check keeps a quarter of the stand-in's memory, so the answer cannot be one from the start of the run.
     let spec = r#"let free device.free_memory
-        check first { buffer x u8 1 fill=1; expect x 1; }
-        check second { buffer told u64 2 memory=pageable; call hipMemGetInfo "told[0..1]" "told[1..]"; expect "told[0..1]" free; }"#;
+        check first { buffer kept u64 1 memory=pageable; call hipMalloc kept (u64)"256 MiB"; assert "free > 800 MiB"; }
+        check second { buffer x u8 1 fill=1; expect x 1; assert "free > 700 MiB && free <= 768 MiB"; }"#;
     let project = Project::new().file("a.kdl", spec);
-    project.gpuspec(["run", "a.kdl", "--device", "hip", "-j", "2"]).with(&StandIn::new("gfx942")).run().all_passed(2);
+    project.gpuspec(["run", "a.kdl", "--device", "hip", "-j", "1"]).with(&StandIn::new("gfx942")).run().all_passed(2);
     project
         .gpuspec(["run", "a.kdl", "--device", "cpu"])
         .run()
