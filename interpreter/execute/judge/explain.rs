@@ -12,6 +12,8 @@ use crate::plan::model::{Rule, Tolerance};
 
 /// Errors this small are most likely rounding.
 const ROUNDING_ULPS: f64 = 16.0;
+/// Unless fewer than one element in so many has them: that looks like a flipped bit, which no tolerance should excuse.
+const ROUNDING_SHARE: u64 = 10_000;
 const MAP_CELLS: u64 = 64;
 const NAMED_UNITS: usize = 4;
 
@@ -107,6 +109,7 @@ impl BatchJudge<'_> {
         let is_exact = matches!(&expectation.rule, Rule::Equals(_, tolerance) if tolerance.bounds().next().is_none() && !tolerance.bitwise);
         let is_rounding = is_exact
             && self.layout.elem.is_float()
+            && wrong.saturating_mul(ROUNDING_SHARE) >= *judged
             && tally.worst.as_ref().is_some_and(|worst| (0.5..=ROUNDING_ULPS).contains(&worst.ulps));
         let help = is_rounding.then(|| "the device rounds after each operation and the host only once; if that is all this is, allow for it with `ulp=`, `abs=` or `rel=`".to_owned());
         Failure { help, mismatch: Some(self.mismatch(tally)), ..Failure::new(kind, message) }
