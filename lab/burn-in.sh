@@ -20,6 +20,7 @@ fail() {
 
 [[ $# -ge 4 ]] || fail "usage: $0 NODES DEVICES TIME FOLDER [more arguments of gpuspec run]"
 devices=$2 time=$3 folder=$(realpath -m -- "$4") outliers=${OUTLIERS-5%}
+[[ $time =~ ^[0-9.]+[smh]$ ]] || fail "\`$time\` is no time. Write it as 90s, 10m or 4h"
 command -v sbatch >/dev/null || fail "sbatch is not on the PATH. Run this on a Slurm login node"
 gpuspec=$(command -v "${GPUSPEC:-gpuspec}") || fail "gpuspec is not on the PATH. Set GPUSPEC to its file"
 mapfile -t nodes < <(scontrol show hostnames "$1")

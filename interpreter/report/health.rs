@@ -4,9 +4,12 @@ use std::collections::HashMap;
 
 use super::model::{DeviceRecord, Report};
 use super::outliers::SlowRate;
-use super::sensors::SensorEvent;
+use super::sensors::{ALL, SLOWDOWNS, SensorEvent, UNCORRECTED};
 use super::text::clock_time;
 use crate::outcome::rate;
+
+/// Without one of these, a run may pass that should have failed.
+const VITAL: [&str; 3] = [ALL, UNCORRECTED, SLOWDOWNS];
 
 pub(crate) struct Concern<'a> {
     /// The device's `id`.
@@ -36,6 +39,11 @@ impl Report {
         for device in &self.devices {
             for log in &device.sensors {
                 let host = (device.sensors.len() > 1).then_some(log.host.as_str());
+                let blind = log.missing.iter().filter(|(name, _)| device.hardware && VITAL.contains(&name.as_str()));
+                concerns.extend(blind.map(|(name, why)| {
+                    let message = format!("no readings of {} ({why})", if name == ALL { "any sensor" } else { name });
+                    Concern { device: &device.id, subject: name, fails: false, message }
+                }));
                 concerns.extend(log.events.iter().map(|event| event.concern(device, host)));
             }
         }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::model::Report;
+use super::OnDevice;
+use super::model::{DeviceRecord, Report};
 
 /// How the devices' rates compare, under `report --outliers`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +20,7 @@ pub(crate) struct Outliers {
     pub slow: Vec<SlowRate>,
     /// The `id` of each device that is the only one of its model.
     pub alone: Vec<String>,
-    /// The `id` of each device that lacks a rate which most of its model have, or has none to compare.
+    /// The `id` of each device that lacks a rate which another of its model has, or has none to compare.
     pub unmeasured: Vec<String>,
 }
 
@@ -41,29 +42,32 @@ pub(crate) struct SlowRate {
 impl Outliers {
     pub(super) fn of(report: &Report, percent: f64) -> Outliers {
         let (mut rates, mut models) = (BTreeMap::<_, Vec<_>>::new(), HashMap::<_, BTreeSet<_>>::new());
-        for on in report.by_device() {
-            models.entry(on.device.model()).or_default().insert(&on.device.id);
-            for result in &on.results {
+        for OnDevice { device, results, .. } in report.by_device() {
+            models.entry(device.model()).or_default().insert(chip(device));
+            for result in results {
                 // A block is known by its place among the check's, since an edit moves its line.
                 for (block, bench) in result.benches.iter().enumerate() {
                     let Some((rate, unit)) = bench.rate() else { continue };
-                    let key = (&result.name, block, unit, on.device.model());
-                    rates.entry(key).or_default().push((rate, &on.device.id, bench.line));
+                    rates
+                        .entry((&result.name, block, unit, device.model()))
+                        .or_default()
+                        .push((rate, device, bench.line));
                 }
             }
         }
         let (mut slow, mut compared, mut lacking) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        for ((name, _, unit, model), mut rates) in rates.into_iter().filter(|(_, rates)| rates.len() > 1) {
-            let measured = BTreeSet::from_iter(rates.iter().map(|(_, device, _)| *device));
-            if 2 * measured.len() > models[&model].len() {
-                lacking.extend(models[&model].difference(&measured).copied());
-            }
+        for ((name, _, unit, model), mut rates) in rates {
             rates.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let (devices, median) = (rates.len(), rates[(rates.len() - 1) / 2].0.midpoint(rates[rates.len() / 2].0));
-            for (rate, device, line) in rates {
-                compared.insert(device);
+            let best = BTreeMap::from_iter(rates.iter().map(|(rate, device, _)| (chip(device), *rate)));
+            lacking.extend(models[&model].iter().filter(|chip| !best.contains_key(chip)).copied());
+            let mut best = Vec::from_iter(best.into_values());
+            best.sort_by(f64::total_cmp);
+            // Of two in the middle it is the higher, so that the slower of two devices is held to the faster.
+            let (devices, median) = (best.len(), best[best.len() / 2]);
+            for (rate, device, line) in rates.into_iter().filter(|_| devices > 1) {
+                compared.insert(chip(device));
                 if rate < median * (1.0 - percent / 100.0) {
-                    let (device, name, unit) = (device.clone(), name.clone(), unit.to_owned());
+                    let (device, name, unit) = (device.id.clone(), name.clone(), unit.to_owned());
                     slow.push(SlowRate { device, name, line, rate, median, unit, devices });
                 }
             }
@@ -71,7 +75,7 @@ impl Outliers {
         slow.sort_by(|a, b| a.device.cmp(&b.device).then((a.rate / a.median).total_cmp(&(b.rate / b.median))));
         let left_out = |is_alone: bool| {
             let left_out =
-                report.devices.iter().filter(|device| !compared.contains(&device.id) || lacking.contains(&device.id));
+                report.devices.iter().filter(|it| !compared.contains(&chip(it)) || lacking.contains(&chip(it)));
             left_out.filter(|device| (models[&device.model()].len() == 1) == is_alone).map(|it| it.id.clone()).collect()
         };
         Outliers { percent, compared: compared.len(), slow, alone: left_out(true), unmeasured: left_out(false) }
@@ -86,6 +90,11 @@ impl Outliers {
             _ => self.unmeasured.iter().map(unmeasured).collect(),
         }
     }
+}
+
+/// The same for a GPU in each of the reports that it is in.
+fn chip(device: &DeviceRecord) -> (&str, &str) {
+    (&device.host, if device.host.is_empty() { &device.id } else { device.local_id() })
 }
 
 /// As `5%`.

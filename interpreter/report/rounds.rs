@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::baseline::EXCUSE;
 use super::model::{Status, TrialResult};
 use crate::outcome::Kind;
 
@@ -15,9 +16,9 @@ const SKIPPED_SOMETIMES: &str = "skipped in some rounds: ";
 pub(crate) struct Rounds {
     /// The rounds in which the trial ran.
     pub ran: u64,
-    /// Those of them that fail the run.
+    /// Those of them that fail the run, or would without its baseline.
     pub failed: u64,
-    /// The first ten of those, and the first of each further kind.
+    /// The first ten that fail it, and the first of each further kind.
     pub failures: Vec<RoundFailure>,
 }
 
@@ -54,7 +55,7 @@ impl TrialResult {
         let is_kept = new.status.is_failure()
             && (rounds.failures.len() < KEPT_FAILURES || rounds.failures.iter().all(|known| known.kind != new.kind));
         rounds.ran += u64::from(new.status.ran());
-        rounds.failed += u64::from(new.status.is_failure());
+        rounds.failed += u64::from(new.status.is_failure() || new.expected.as_deref() == Some(EXCUSE));
         rounds.failures.extend(is_kept.then(|| RoundFailure {
             round: round.number,
             seed: round.seed,
@@ -79,10 +80,14 @@ impl TrialResult {
                 slowest.clone_from(bench);
             }
         }
+        let mut errors = std::mem::take(&mut self.worst_errors);
+        errors.extend(new.worst_errors.iter().skip(errors.len()).cloned());
+        errors.iter_mut().zip(&new.worst_errors).for_each(|(worst, error)| worst.worsen(error));
         if is_first || new.gravity() > self.gravity() {
             self.clone_from(new);
         }
         (self.rounds, self.seconds, self.unchecked, self.benches) = (Some(rounds), seconds, unchecked, benches);
+        self.worst_errors = errors;
         is_kept
     }
 
@@ -97,8 +102,8 @@ impl TrialResult {
         }
     }
 
-    /// Whether it failed in one way alone, as any result of a single round does.
-    pub(super) fn has_one_kind(&self) -> bool {
-        self.rounds.iter().flat_map(|rounds| &rounds.failures).all(|failure| failure.kind == self.kind)
+    /// The details of all rounds but one are gone, so no baseline can vouch for those.
+    pub(super) fn has_several_rounds(&self) -> bool {
+        self.rounds.as_ref().is_some_and(|rounds| rounds.ran > 1)
     }
 }

@@ -5,6 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Stands for every sensor.
+pub(crate) const ALL: &str = "all";
+pub(crate) const SLOWDOWNS: &str = "slowdowns";
+pub(crate) const UNCORRECTED: &str = "uncorrected memory errors";
+
 /// Each sensor is either among the gauges, the counters and the slowdowns, or else missing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

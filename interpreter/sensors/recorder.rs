@@ -5,16 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuspec_backends::sensors::{Counter, Gauge, Reading, Sensed, Slowdown};
 
 use super::worker::Answer;
-use crate::report::sensors::{CounterLog, GaugeLog, SensorEvent, SensorLog};
+use crate::report::sensors::{ALL, CounterLog, GaugeLog, SLOWDOWNS, SensorEvent, SensorLog, UNCORRECTED};
 
 /// The most points in a gauge's course. When there would be more, each two become one.
 const MOST_POINTS: usize = 200;
 const FIRST_INTERVAL: f64 = 0.5;
 /// The failures that are kept for each sensor, and likewise its warnings.
 const MOST_EVENTS: usize = 5;
-/// Stands for every sensor.
-const ALL: &str = "all";
-const SLOWDOWNS: &str = "slowdowns";
 
 #[derive(Default)]
 pub(crate) struct Recorder {
@@ -29,6 +26,9 @@ pub(crate) struct Recorder {
     narrow_readings: u32,
     /// The sensors that have given a value, each with whether it still does.
     answering: BTreeMap<&'static str, bool>,
+    /// Those that were tried. Only the first comes before the device's work.
+    readings: u64,
+    has_seen_hardware_slowdown: bool,
     /// When the last reading was taken.
     last: Option<f64>,
     /// What the reading at hand has shown, each with its sensor and whether it fails the run.
@@ -46,6 +46,7 @@ struct Values {
 impl Recorder {
     /// `moment` says when the reading was taken. Returns the events that it adds to the log.
     pub fn note(&mut self, answer: Answer, moment: &SensorEvent) -> &[SensorEvent] {
+        self.readings += 1;
         if let Some((source, reading)) = self.answered(ALL, answer) {
             self.log.source = source;
             self.take(reading, moment.at);
@@ -161,6 +162,13 @@ impl Recorder {
         let (name, fails) = (counter_words(counter), counter == Counter::UncorrectedErrors);
         let log = self.log.counters.entry(name.to_owned()).or_insert(CounterLog { before: count, new: 0 });
         let new = match self.counts.insert(counter, count) {
+            None if fails && count > 0 && self.readings > 1 => {
+                return self.found.push((
+                    name,
+                    true,
+                    format!("{name} that may be new, at their first reading: {count}"),
+                ));
+            }
             None if fails && count > 0 => {
                 return self.found.push((name, false, format!("{name} from earlier: {count}")));
             }
@@ -183,9 +191,9 @@ impl Recorder {
             *log.entry(name.to_owned()).or_default() += seconds;
             *streak = streak.saturating_add(1);
             let fails = match (slowdown, *streak) {
-                (Slowdown::Thermal | Slowdown::PowerBrake, 1) | (Slowdown::Hardware, 2) => true,
+                (Slowdown::Thermal | Slowdown::PowerBrake, 1) => true,
                 // NVIDIA's GPUs may show it for a moment when their clocks change.
-                (Slowdown::Hardware, 1) => false,
+                (Slowdown::Hardware, 1 | 2) => std::mem::replace(&mut self.has_seen_hardware_slowdown, true),
                 _ => continue,
             };
             self.found.push((name, fails, if fails { name.to_owned() } else { format!("one reading of {name}") }));
@@ -208,7 +216,7 @@ fn gauge_words(gauge: Gauge) -> (&'static str, &'static str) {
 
 fn counter_words(counter: Counter) -> &'static str {
     match counter {
-        Counter::UncorrectedErrors => "uncorrected memory errors",
+        Counter::UncorrectedErrors => UNCORRECTED,
         Counter::CorrectedErrors => "corrected memory errors",
         Counter::LinkReplays => "link replays",
     }

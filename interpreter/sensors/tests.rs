@@ -80,11 +80,14 @@ fn slowdowns_fail_when_they_begin() {
     assert_eq!(during(Slowdown::Hardware, &[0, 1, 0]), ["WARN one reading of hardware slowdown at 1"]);
     assert_eq!(during(Slowdown::Hardware, &[0, 1, 1, 1])[1..], ["FAIL hardware slowdown at 2"]);
     assert!(during(Slowdown::Setting, &[1, 1, 1]).is_empty());
-    // Warnings do not use up the room for a failure.
-    assert!(
-        during(Slowdown::Hardware, &[[1, 0].repeat(20), vec![1, 1]].concat())
-            .contains(&"FAIL hardware slowdown at 41".into())
-    );
+    assert_eq!(during(Slowdown::Hardware, &[1, 0, 1, 0])[1..], ["FAIL hardware slowdown at 2"]);
+}
+
+#[test]
+fn errors_that_are_first_counted_during_the_work_fail() {
+    let counts = [Err("busy".to_owned()), Ok(3)];
+    let log = record(counts, |reading, count| _ = reading.counters.insert(Counter::UncorrectedErrors, count));
+    assert_eq!(events(&log), ["FAIL uncorrected memory errors that may be new, at their first reading: 3 at 1"]);
 }
 
 #[test]

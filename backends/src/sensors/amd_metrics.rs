@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use super::{Sensed, Slowdown};
 
 /// The bits of `indep_throttle_status`.
-const STATUS_BITS: [(u64, Slowdown); 3] =
-    [(0xff_00ff, Slowdown::PowerCap), (0xfff << 32, Slowdown::Thermal), (0xf << 44, Slowdown::Hardware)];
+const STATUS_BITS: [(u64, Slowdown); 2] = [(0xff_00ff, Slowdown::PowerCap), (0xffff << 32, Slowdown::Thermal)];
 /// RDNA 3 and 4 set this one even when they are idle and cool.
 const HOT_SPOT_BIT: u64 = 1 << 36;
 /// What the MI300's counts of throttled time stand for: PROCHOT, the power limit, and the heat of the chip, the voltage
 /// regulators and the memory.
 const RESIDENCIES: [Slowdown; 5] =
-    [Slowdown::Hardware, Slowdown::PowerCap, Slowdown::Thermal, Slowdown::Thermal, Slowdown::Thermal];
+    [Slowdown::Thermal, Slowdown::PowerCap, Slowdown::Thermal, Slowdown::Thermal, Slowdown::Thermal];
 /// The id of the first of those in a table that names its fields.
 const FIRST_RESIDENCY: u64 = 10;
 
@@ -93,7 +92,10 @@ mod tests {
             let mut read = |counts| metrics.slowdowns(&table(minor, counts), false).unwrap();
             assert_eq!(read([5, 5, 5, 5, 5]), [].into(), "what came before the run does not count");
             assert_eq!(read([5, 900, 5, 5, 5]), [Slowdown::PowerCap].into());
-            assert_eq!(read([6, 900, 5, 5, 6]), [Slowdown::Thermal, Slowdown::Hardware].into());
+            assert_eq!(
+                [read([6, 900, 5, 5, 5]), read([6, 900, 5, 5, 6])],
+                [[Slowdown::Thermal].into(), [Slowdown::Thermal].into()]
+            );
         }
     }
 

@@ -29,9 +29,24 @@ fn only_a_rate_far_below_its_models_median_fails() {
     assert_eq!((report.exit(), slow(&report)), (Exit::Failed, vec!["cuda:0@node2"]));
     assert_eq!(merged(fleet(&rates), Some(11.0)).exit(), Exit::Success);
     assert_eq!(merged(fleet(&rates), None).exit(), Exit::Success);
-    assert_eq!(slow(&merged(fleet(&[600.0, 200.0]), Some(5.0))), ["cuda:0@node1"]);
+    assert_eq!(slow(&merged(fleet(&[600.0, 560.0]), Some(5.0))), ["cuda:0@node1"]);
     // To convert or extend the report is no way to lose the verdict.
     assert_eq!(merged(vec![report.clone()], None), report);
+}
+
+#[test]
+fn a_gpu_in_several_reports_counts_once() {
+    let mut reports = fleet(&[600.0, 200.0]);
+    reports.extend([2, 3].map(|day| Report { results: vec![timed("a", 200e12)], ..run("node1", day, &[]) }));
+    assert_eq!(slow(&merged(reports, Some(5.0))).len(), 3);
+}
+
+#[test]
+fn a_gpu_whose_errors_cannot_be_counted_is_named() {
+    let mut report = sensed(run("x", 1, &[("a", Status::Passed)]), false);
+    report.devices[0].sensors[0].missing.insert("uncorrected memory errors".into(), "off".into());
+    let xml = String::from_utf8(junit::render(&report).unwrap()).unwrap();
+    assert!(xml.contains("<system-err>no readings of uncorrected memory errors (off)"), "{xml}");
 }
 
 #[test]
@@ -51,9 +66,9 @@ fn a_device_that_was_not_compared_does_not_pass() {
     for rates in [&[600.0][..], &[0.0, 0.0], &[600.0, 0.0], &[600.0, 600.0, 0.0]] {
         assert_eq!(merged(fleet(rates), Some(5.0)).exit(), Exit::NothingTested, "{rates:?}");
     }
-    let mut reports = fleet(&[600.0, 600.0, 0.0]);
+    let mut reports = fleet(&[600.0, 0.0, 0.0]);
     reports.iter_mut().for_each(|report| report.results.push(timed("c", 1e12)));
-    assert_eq!(merged(reports, Some(5.0)).outliers.unwrap().unmeasured, ["cuda:0@node2"]);
+    assert_eq!(merged(reports, Some(5.0)).outliers.unwrap().unmeasured, ["cuda:0@node1", "cuda:0@node2"]);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_skipped_round_is_not_hidden_by_a_pass() {
 }
 
 #[test]
-fn the_first_failures_are_kept_and_a_new_kind_is_never_excused() {
+fn the_first_failures_are_kept_and_no_baseline_excuses_those_that_it_cannot_see() {
     let crash = TrialResult { kind: Some(Kind::Crash), ..result("a", Failed) };
     let mixed = over([vec![result("a", Failed); 500], vec![crash; 500]].concat());
     let rounds = mixed.rounds.as_ref().unwrap();
@@ -54,7 +54,7 @@ fn the_first_failures_are_kept_and_a_new_kind_is_never_excused() {
     let baseline = Baseline::new("old.json".into(), run("lab", 1, &[("a", Failed)]));
     let judged =
         |result| merge::merge(vec![Report { results: vec![result], ..run("lab", 2, &[]) }], Some(&baseline), None);
-    assert_eq!([judged(mixed).report.exit(), judged(of(&[Failed; 20])).report.exit()], [Exit::Failed, Exit::Success]);
+    assert_eq!([judged(mixed).report.exit(), judged(of(&[Failed])).report.exit()], [Exit::Failed, Exit::Success]);
 }
 
 #[test]
