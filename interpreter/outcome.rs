@@ -1,6 +1,6 @@
 //! What came of running a plan. A worker makes an outcome, and the runner turns it into a verdict.
 //!
-//! [`Kind`], [`Mismatch`] and [`Bench`] also go into the JSON report, so their fields can be added to and never renamed.
+//! [`Kind`], [`Mismatch`], [`WorstError`] and [`Bench`] also go into the JSON report, so their fields can be added to and never renamed.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -19,6 +19,8 @@ pub(crate) enum Outcome {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Passed {
     pub benches: Vec<Bench>,
+    /// Each with its step.
+    pub worst_errors: Vec<(usize, WorstError)>,
     /// Only the survey of an `audit` has any.
     pub probes: Vec<Probe>,
 }
@@ -183,9 +185,37 @@ pub(crate) struct Mismatch {
     /// Wrong elements by error. Entry 0 counts up to 1 ulp, entry k over 2^(k-1) up to 2^k, and entry 33 all that is larger
     /// or not a number. An integer's ulp is 1. Trailing zeros are left out, and under a condition there are no entries.
     pub ulp_histogram: Vec<u64>,
+    /// What the wrong elements have in common, in words.
+    #[serde(default)]
+    pub pattern: Option<String>,
 }
 
-/// One wrong element. Values are text, since JSON has neither NaN nor all 64-bit integers.
+/// How near an `expect` with a tolerance came to failing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct WorstError {
+    /// The file and the line of the `expect`. In a loop, this is the worst of all its rounds.
+    pub place: String,
+    pub buffer: String,
+    /// How much of its tolerance the worst element uses, from 0 to 1.
+    pub share: f64,
+    /// Null where every element is the expected value, rounded to its type.
+    pub element: Option<Element>,
+    /// The wrong elements that `outliers=` let pass. They do not count as the worst.
+    pub outliers: u64,
+}
+
+impl WorstError {
+    /// Takes in another run of the same `expect`.
+    pub fn worsen(&mut self, other: &WorstError) {
+        self.outliers = self.outliers.max(other.outliers);
+        if other.share > self.share {
+            (self.buffer, self.share, self.element) = (other.buffer.clone(), other.share, other.element.clone());
+        }
+    }
+}
+
+/// One element, and what it should be. Values are text, since JSON has neither NaN nor all 64-bit integers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Element {
     /// Flat, in the whole buffer.

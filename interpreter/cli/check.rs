@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use clap::ArgAction;
 use gpuspec_backends::DeviceInfo;
 
 use super::specs::Specs;
 use crate::export::{Emitter, Trouble};
-use crate::front::console::{Ended, Error, complain, diagnose, print, tell};
+use crate::front::console::{Console, Ended, Error, complain, diagnose, print, tell};
 use crate::outcome::{Kind, Outcome};
 use crate::plan::{self, Planned, Planner, Prepared, Settings};
+use crate::process::Reminder;
 use crate::report::Exit;
 use crate::report::text::{counted, escape_controls};
 use crate::run::compilers::Compilers;
@@ -145,6 +147,7 @@ fn on_target(
     }
     let mut summary = format!("{name}: {runs} would run, {skips} would be skipped");
     if args.compile {
+        wait_for(compilers, name);
         let compiled = compile(name, &to_compile, compilers, findings);
         summary += &format!("; {} compiled", counted(compiled, "kernel"));
     }
@@ -159,6 +162,21 @@ fn on_target(
         summary += &format!("; {written}");
     }
     print(&escape_controls(&summary))
+}
+
+/// Shows how far they are: as a bar on a terminal, and otherwise as a line now and then.
+fn wait_for(compilers: &Compilers, target: &str) {
+    let (began, mut reminder, mut console, mut earlier) = (Instant::now(), Reminder::default(), None, None);
+    compilers.finish(|done, asked| {
+        // Those of the earlier targets do not count.
+        let earlier = *earlier.get_or_insert(done);
+        let (done, asked) = (done - earlier, asked - earlier);
+        let console = console.get_or_insert_with(|| Console::new(true, asked));
+        console.show_progress(done as u64, escape_controls(&format!("kernels for {target}")));
+        if !console.has_bar() && reminder.is_due(began.elapsed()) {
+            tell(&escape_controls(&format!("compiling for {target}: {done} of {} done", counted(asked, "kernel"))));
+        }
+    });
 }
 
 /// The types of its buffers, and whether it is expected to fail.

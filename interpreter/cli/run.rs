@@ -14,7 +14,7 @@ use crate::front::{Judging, compare_with_baseline, shard_of};
 use crate::process::interrupt;
 use crate::report::model::Status;
 use crate::report::{Exit, text};
-use crate::run::{self, Progress};
+use crate::run::{self, EarlierTrials, Progress};
 use crate::validate::{LikelyErrors, validate};
 
 /// How often a log gets a line on how `--for` is going.
@@ -52,11 +52,14 @@ pub(super) fn run(args: Args) -> Ended {
     interrupt::install();
     let (mut shared, mut report) = judging.begin(trace.as_deref())?;
     (shared.time, shared.reads_sensors) = (time, sensors || time.is_some());
+    // A later round has other seeds behind it, and a fault of the hardware would seem to depend on them.
+    shared.earlier_trials = time.is_none().then(|| EarlierTrials::new(&specs.paths));
     let saver = save.map(|folder| Saver::attach(folder, &mut shared)).transpose().map_err(Error::internal)?;
     let shared = Arc::new(shared);
     let openings = run::open_all(&shared);
-    let suite = specs.gather(&shared.settings)?;
-    diagnose(&validate(&suite, &shared.settings, judging.options.plan.strict, LikelyErrors::LeaveToDevice, &tell)?);
+    let suite = judging.explaining(&report, specs.gather(&shared.settings))?;
+    let warnings = validate(&suite, &shared.settings, judging.options.plan.strict, LikelyErrors::LeaveToDevice, &tell);
+    diagnose(&judging.explaining(&report, warnings)?);
     report.shard = shard_of(&suite, &shared);
     let openings = match specs.nothing_chosen(&suite).map_or_else(openings, Err) {
         Ok(openings) => openings,
@@ -130,6 +133,7 @@ pub(super) fn run(args: Args) -> Ended {
     });
     console.end_progress();
     report.complete &= ended.is_none();
+    report.gaps = ended.iter().flat_map(Error::lines).collect();
     compare_with_baseline(&mut report, &shared, &suite, &specs.selection);
     let traced = shared.trace.as_ref().map_or(Ok(()), run::Trace::finish);
     let saved = saver.map_or(Ok(()), |saver| saver.finish(tell));

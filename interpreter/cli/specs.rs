@@ -18,7 +18,7 @@ pub(super) struct Specs {
 impl Specs {
     pub fn gather(&self, settings: &Settings) -> Result<Suite, Error> {
         let mut selection = self.selection.clone();
-        if self.paths.is_empty() && selection.tag.is_empty() {
+        if self.paths.is_empty() && selection.tag.is_empty() && selection.pick.is_none() {
             selection.tag.push("smoke".to_owned());
         }
         Ok(Suite::gather(suite::find(&self.paths)?, &selection, settings)?.with_known_overrides(settings)?)

@@ -1,6 +1,5 @@
 //! Evidence as a JSON file.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -8,6 +7,7 @@ use serde_json::Value;
 
 use super::evidence::{Evidence, FORMAT};
 use super::scrub::Scrubber;
+use crate::spec::files;
 
 /// The most that is read of a file. Real evidence is far smaller; the limit protects against a path like `/dev/zero`.
 const MOST_BYTES: u64 = 16 << 20;
@@ -20,7 +20,7 @@ pub(super) fn to_json(evidence: &Evidence, scrubber: &Scrubber) -> String {
 
 pub(super) fn load(path: &Path) -> Result<Evidence, String> {
     let mut bytes = Vec::new();
-    File::open(path)
+    files::open(path)
         .and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())
         .and_then(|_| parse(&bytes))
@@ -29,14 +29,14 @@ pub(super) fn load(path: &Path) -> Result<Evidence, String> {
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Evidence, String> {
     let with_fix = |reason: String| format!("{reason}. `gpuspec doctor --json FILE` writes such a file");
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let json: Value = serde_json::from_slice(bytes).map_err(|error| with_fix(error.to_string()))?;
+    let text = &files::decode(bytes).map_err(|error| with_fix(format!("line {} is not UTF-8 text", error.line())))?;
+    let json: Value = serde_json::from_str(text).map_err(|error| with_fix(error.to_string()))?;
     match json["doctor_format"].as_u64() {
         None => Err(with_fix("it has no `doctor_format`".to_owned())),
         Some(format) if format != u64::from(FORMAT) => Err(format!(
             "it has format {format}, and this gpuspec reads format {FORMAT}. Use the gpuspec that wrote it"
         )),
-        // Parse the bytes again instead of converting `json`, so that an error has a line number.
-        Some(_) => serde_json::from_slice(bytes).map_err(|error| with_fix(error.to_string())),
+        // Parse the text again instead of converting `json`, so that an error has a line number.
+        Some(_) => serde_json::from_str(text).map_err(|error| with_fix(error.to_string())),
     }
 }

@@ -104,14 +104,14 @@ fn benchmarked(mut sample: impl FnMut(u32, bool) -> StepResult<Sample>) -> StepR
     Ok(Series { samples, rounds, latencies, executions: None })
 }
 
-/// Each sample is one pulse, or else the samples follow each other with no rest.
 fn sustained(
     issuer: &mut Issuer<'_>,
     memory: &mut DeviceMemory<'_>,
     steps: &[TimedStep<'_>],
     Sustain { time, pulse, .. }: &Sustain,
 ) -> StepResult<Series> {
-    let (began, length) = (Instant::now(), pulse.unwrap_or(SAMPLE_TIME).as_secs_f64());
+    let (began, length) = (Instant::now(), SAMPLE_TIME.min(pulse.unwrap_or(SAMPLE_TIME)).as_secs_f64());
+    let mut rested = began;
     let (mut samples, mut rounds, mut executions) = (Vec::new(), 1, 1);
     for number in 0u64.. {
         let taken = sample(issuer, memory, steps, rounds, true)?;
@@ -124,8 +124,9 @@ fn sustained(
         if began.elapsed() >= *time {
             break;
         }
-        if let Some(rest) = pulse {
-            memory.rest(*rest);
+        if let Some(rest) = pulse.filter(|pulse| rested.elapsed() >= *pulse) {
+            memory.rest(rest);
+            rested = Instant::now();
         }
         rounds = ((length / taken.host).ceil() as u32).clamp(1, MOST_ROUNDS);
     }

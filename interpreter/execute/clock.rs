@@ -11,58 +11,70 @@ use crate::outcome::Failure;
 #[derive(Clone, Default)]
 pub(super) struct Clock(Arc<Mutex<Reading>>);
 
+/// The worker looks at its clock every few hundredths of a second. After a longer gap than this it was not running: it
+/// was suspended, or was waiting to be heard by a runner that Ctrl-Z had suspended. That time counts for nothing.
+const LONGEST_GAP: Duration = Duration::from_millis(500);
+
 #[derive(Default)]
 pub(super) struct Reading {
     /// Absent between checks.
     pub timeout: Option<Duration>,
-    spent: Duration,
-    call_began: Option<Instant>,
-    /// The time between calls, up to the last one's start.
-    on_host: Duration,
-    call_ended: Option<Instant>,
+    pub in_calls: Duration,
+    /// The time between calls.
+    pub on_host: Duration,
+    doing: Doing,
+    last_look: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Doing {
+    #[default]
+    HostWork,
+    Call,
+    Rest,
 }
 
 impl Reading {
-    pub fn on_host(&self) -> Duration {
-        self.on_host + self.call_ended.map_or(Duration::ZERO, |ended| ended.elapsed())
-    }
-
-    fn stop_host(&mut self) {
-        (self.on_host, self.call_ended) = (self.on_host(), None);
-    }
-
-    fn begin_call(&mut self) -> Instant {
-        self.stop_host();
-        *self.call_began.insert(Instant::now())
-    }
-
-    pub fn in_calls(&self) -> Duration {
-        self.spent + self.call_began.map_or(Duration::ZERO, |began| began.elapsed())
-    }
-
     pub fn is_overdue(&self) -> bool {
-        self.timeout.is_some_and(|timeout| self.in_calls() > timeout)
+        self.timeout.is_some_and(|timeout| self.in_calls > timeout)
+    }
+
+    fn advance(&mut self, now: Instant) {
+        let gap = self.last_look.replace(now).map(|last| now - last).filter(|gap| *gap <= LONGEST_GAP);
+        match self.doing {
+            Doing::HostWork => self.on_host += gap.unwrap_or_default(),
+            Doing::Call => self.in_calls += gap.unwrap_or_default(),
+            Doing::Rest => {}
+        }
     }
 }
 
 impl Clock {
+    /// Brings it up to date. It must be read often, or it takes the process to have been suspended.
     pub fn read(&self) -> MutexGuard<'_, Reading> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut reading = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        reading.advance(Instant::now());
+        reading
     }
 
     pub fn set(&self, timeout: Option<Duration>) {
-        *self.read() = Reading { timeout, call_ended: Some(Instant::now()), ..Reading::default() };
+        *self.read() = Reading { timeout, last_look: Some(Instant::now()), ..Reading::default() };
     }
 
     /// Sleeps, which counts as neither the device's time nor the host's.
     pub fn rest(&self, time: Duration) {
-        self.read().stop_host();
-        std::thread::sleep(time);
-        self.read().call_ended = Some(Instant::now());
+        self.during(Doing::Rest, || std::thread::sleep(time));
     }
 
     pub fn restart(&self) {
-        self.read().spent = Duration::ZERO;
+        self.read().in_calls = Duration::ZERO;
+    }
+
+    fn during<T>(&self, doing: Doing, work: impl FnOnce() -> T) -> T {
+        self.read().doing = doing;
+        let result = work();
+        self.read().doing = Doing::HostWork;
+        result
     }
 }
 
@@ -82,13 +94,8 @@ impl Timed {
     }
 
     pub fn call<T>(&mut self, call: impl FnOnce(&mut dyn Device) -> Result<T, DeviceError>) -> StepResult<T> {
-        // A wait for the clock's lock is not the device's time.
-        let began = self.clock.read().begin_call();
-        let result = call(&mut *self.device);
-        let took = began.elapsed();
-        let mut reading = self.clock.read();
-        (reading.call_began, reading.call_ended) = (None, Some(began + took));
-        reading.spent += took;
+        let result = self.clock.during(Doing::Call, || call(&mut *self.device));
+        let reading = self.clock.read();
         match (result?, reading.timeout) {
             (_, Some(timeout)) if reading.is_overdue() => Err(Failure::overdue(timeout).into()),
             (value, _) => Ok(value),

@@ -19,7 +19,8 @@ pub(crate) fn dry_run(prepared: &Prepared) -> Result<(), Problem> {
         if step.fails.is_none()
             && let Err(EvalError::Wrong { message, help }) = try_step(&mut ledger, step)
         {
-            return Err(Problem::at(place, message).help(help));
+            let notes = prepared.callers.lines(step.caller).into();
+            return Err(Problem { notes, ..Problem::at(place, message).help(help) });
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use super::poison::{OpenMatches, PoisonTracker};
 use super::protocol::{Closing, Halt, Job, StepResult};
 use super::{bench, printed, sabotage, vacuous};
 use crate::expr::{BufferId, EvalError, Tree};
-use crate::outcome::{Bench, Failure, Kind, Probe};
+use crate::outcome::{Bench, Failure, Kind, Probe, WorstError};
 use crate::plan::effects::{Effects, Queue};
 use crate::plan::model::{Action, Data, InGraph, Part, Plan, Step, StepId, Timing};
 
@@ -43,6 +43,7 @@ pub(super) struct Pass<'a> {
     /// The conditions that have held without reading the device.
     vacuous: BTreeSet<StepId>,
     probes: Vec<Probe>,
+    pub worst_errors: Vec<(StepId, WorstError)>,
     /// The timing of each `sustain` so far, with its step.
     pub sustained: Vec<(StepId, Bench)>,
     /// Whether the steps at hand are those of a block that may be repeated, and the data that the last such block gave.
@@ -79,6 +80,7 @@ impl<'a> Pass<'a> {
             last_on_stream: 0,
             vacuous: BTreeSet::new(),
             probes: Vec::new(),
+            worst_errors: Vec::new(),
             sustained: Vec::new(),
             is_in_timed_block: false,
             timed_uploads: HashMap::new(),
@@ -297,10 +299,11 @@ impl<'a> Pass<'a> {
         match self.purpose {
             Purpose::Judge(open) if open.needs_judging(step.id) || poison.has_derived() => {
                 judge.earlier = open.of(step.id);
-                judge.judge(&step.action)?;
+                let worst_error = judge.judge(&step.action)?;
                 // A later pass judges only some elements.
-                if open.passes() == 0 && judge.has_read_nothing(step) {
-                    self.vacuous.insert(step.id);
+                if open.passes() == 0 {
+                    self.vacuous.extend(judge.has_read_nothing(step).then_some(step.id));
+                    self.worst_errors.extend(worst_error.map(|error| (step.id, error)));
                 }
             }
             Purpose::Survey if !step.unobserved => self.probes.extend(judge.survey(&step.action)?),

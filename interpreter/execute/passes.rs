@@ -46,14 +46,17 @@ fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) ->
     if plan.steps.last().is_some_and(Step::ends_the_check) {
         hold_to_floors(&time_benches(job, worker, announce)?)?;
     }
-    let (mut open, mut timings) = (OpenMatches::before_first_pass(), Vec::new());
+    let (mut open, mut timings, mut worst_errors) = (OpenMatches::before_first_pass(), Vec::new(), Vec::new());
     while open.needs_a_pass() {
         open = Pass::through(job, worker, announce, Purpose::Judge(&open), |pass| {
-            pass.judge_all().inspect(|_| timings.append(&mut pass.sustained))
+            let open = pass.judge_all();
+            timings.append(&mut pass.sustained);
+            worst_errors.append(&mut pass.worst_errors);
+            open
         })?;
     }
     timings.extend(time_benches(job, worker, announce)?);
-    Ok(Passed { benches: hold_to_floors(&timings)?, ..Passed::default() })
+    Ok(Passed { benches: hold_to_floors(&timings)?, worst_errors, ..Passed::default() })
 }
 
 /// Each `bench` gets a pass of its own, so that expectations see its steps run exactly once.

@@ -85,7 +85,7 @@ fn watch(clock: Clock, parent: Parent) {
             // Held while sending, so that the event cannot slip into the next check.
             let reading = clock.read();
             if reading.timeout.is_some() {
-                let working = Event::Working { in_calls: reading.in_calls(), on_host: reading.on_host() };
+                let working = Event::Working { in_calls: reading.in_calls, on_host: reading.on_host };
                 parent.send(&if reading.is_overdue() { Event::Overdue } else { working });
             }
         }

@@ -87,7 +87,7 @@ impl Kernel {
         match (&source.form, source.language) {
             (Form::Prebuilt(_), _) => {}
             (_, Language::Wgsl) => {
-                let text = compiled.map_or(source.text.as_bytes(), |compiled| &compiled.code);
+                let text = compiled.map_or(&source.bytes[..], |compiled| &compiled.code);
                 fs::write(file("wgsl"), [text, b"\n", step.as_bytes()].concat())?
             }
             _ => {

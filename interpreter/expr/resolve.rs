@@ -220,6 +220,10 @@ impl<'a> Resolver<'a> {
             Some(value) => Ok(value),
             None if name == "i" => self.position(None, expr),
             None => match name.strip_prefix('i').and_then(|digits| digits.parse().ok()) {
+                // Nobody means a position so far out where there is none, but `i4` could well be a type.
+                Some(4..) if matches!(self.context, Context::Single) => {
+                    Err(no_such_type(&self.span(expr), name).into())
+                }
                 Some(axis) => self.position(Some(axis), expr),
                 None => self.environment.word(name, &self.span(expr)),
             },
@@ -373,7 +377,22 @@ impl<'a> Resolver<'a> {
 }
 
 pub(super) fn syntax_problem(entry: &Entry, error: SyntaxError) -> Problem {
-    Problem::at(&entry.span_of(error.range), error.message).help(error.help)
+    // KDL has cut it off at a space.
+    let is_cut = entry.span.text() == entry.text() && error.message.starts_with("a value must follow");
+    let problem = Problem::at(&entry.span_of(error.range), error.message);
+    if is_cut {
+        problem.help("an expression with spaces needs quotes round all of it")
+    } else {
+        problem.help(error.help)
+    }
+}
+
+pub(crate) fn no_such_type(span: &Span, name: &str) -> Problem {
+    let problem = Problem::at(span, format!("`{name}` is no type that gpuspec has"));
+    match super::foreign_names::type_meant(name) {
+        Some(elem) => problem.help(format!("write `{elem}`")),
+        None => problem.help(format!("the types are {}", Elem::ALL.map(Elem::name).join(", "))),
+    }
 }
 
 pub(crate) fn misfit(span: &Span, needed: &str, found: &Value) -> Problem {

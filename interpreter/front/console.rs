@@ -6,7 +6,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::report::model::{DeviceRecord, TrialResult};
 use crate::report::{Exit, text};
-use crate::spec::{self, Problem};
+use crate::spec::{self, Problem, Severity};
+
+const MOST_LINES: usize = 20;
 
 pub(crate) type Ended = Result<Exit, Error>;
 
@@ -38,6 +40,22 @@ impl Error {
 
     pub fn internal(message: String) -> Error {
         Error::Said(Exit::Internal, message)
+    }
+
+    /// A line for each of the first few things that are wrong.
+    pub fn lines(&self) -> Vec<String> {
+        let line = |problem: &Problem| {
+            let place = problem.span.as_ref().map(|span| span.whereabouts() + ": ").unwrap_or_default();
+            let help = problem.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
+            format!("{place}{}{help}", problem.message)
+        };
+        let mut lines: Vec<String> = match self {
+            Error::Spec(problems) => problems.iter().filter(|it| it.severity == Severity::Error).map(line).collect(),
+            Error::Said(_, message) => message.lines().map(str::to_owned).collect(),
+        };
+        lines.dedup();
+        lines.truncate(MOST_LINES);
+        lines
     }
 
     pub fn show(self) -> Exit {

@@ -54,7 +54,7 @@ impl Judging {
         let report = run::empty_report(self.options.plan.seed, None);
         self.outputs.begin(&report).map_err(Error::internal)?;
         let baseline = self.baseline.as_deref().map(|path| Baseline::load(path, self.no_new_skips));
-        let baseline = baseline.transpose().map_err(Error::usage)?;
+        let baseline = self.explaining(&report, baseline.transpose().map_err(Error::usage))?;
         Ok((
             Shared {
                 baseline,
@@ -66,6 +66,13 @@ impl Judging {
             },
             report,
         ))
+    }
+
+    /// Has the report files say why, if this step ends the run before any trial.
+    pub fn explaining<T>(&self, report: &Report, step: Result<T, impl Into<Error>>) -> Result<T, Error> {
+        // The error to show is the step's.
+        step.map_err(Into::into)
+            .inspect_err(|error| _ = self.outputs.draft(&Report { gaps: error.lines(), ..report.clone() }))
     }
 
     fn validate(&self, trace: Option<&Path>) -> Result<(), String> {

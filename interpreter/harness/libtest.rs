@@ -15,7 +15,7 @@ use crate::front::console::{Ended, Error, diagnose, has_color, tell};
 use crate::front::{self, Judging, compare_with_baseline, shard_of};
 use crate::plan::{Planned, SIGNATURES};
 use crate::report::{Exit, text};
-use crate::run::{self, DeviceRunner, Shared};
+use crate::run::{self, DeviceRunner, EarlierTrials, Shared};
 use crate::spec::Trial;
 use crate::suite::{self, Selection, Suite};
 use crate::validate::{LikelyErrors, validate};
@@ -55,7 +55,7 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
         judging.outputs = Default::default();
     }
     let (shared, mut report) = judging.begin(None)?;
-    let shared = Arc::new(shared);
+    let shared = Arc::new(Shared { earlier_trials: Some(EarlierTrials::new(&[package.join(folder)])), ..shared });
 
     let by_libtest = Selection {
         filter: arguments.filter.iter().cloned().collect(),
@@ -63,10 +63,11 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
         skip: arguments.skip.clone(),
         ..Selection::default()
     };
-    let mut suite = gather(&package.join(folder), &selection, &by_libtest, &shared)?;
+    let mut suite = judging.explaining(&report, gather(&package.join(folder), &selection, &by_libtest, &shared))?;
     let listed = suite.chosen.clone();
     suite.chosen.retain(|trial| by_libtest.admits_name(&trial.name));
-    let warnings = validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice, &tell)?;
+    let warnings = validate(&suite, &shared.settings, shared.options.plan.strict, LikelyErrors::LeaveToDevice, &tell);
+    let warnings = judging.explaining(&report, warnings)?;
 
     if !arguments.list {
         report.shard = shard_of(&suite, &shared);
@@ -78,7 +79,7 @@ fn run_folder(package: &Path, folder: &str, assert: Assert) -> Ended {
             Ok(opened) => runners = opened,
             // The trials are listed all the same, and each then fails with the reason.
             Err(_) if arguments.list => {}
-            Err(why) => return Err(Error::untested(why)),
+            Err(why) => return judging.explaining(&report, Err(Error::untested(why))),
         }
     }
     if arguments.list {

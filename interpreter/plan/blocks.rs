@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::check::{CheckPlanner, MOST_STEPS};
+use super::callers::Round;
+use super::check::CheckPlanner;
 use super::model::{Action, Step, Sustain, Timing};
 use super::scope::PlanResult;
 use crate::expr::{Tree, View};
@@ -28,11 +29,8 @@ impl<'a> CheckPlanner<'a> {
             if let Some(name) = counter {
                 self.name(name, Tree::integer(round).into());
             }
-            self.nested(node, node.children())?;
-            if rounds > MOST_STEPS {
-                // One round has shown that no guard skips the check, so the limit is sure to be passed.
-                self.visited = MOST_STEPS;
-            }
+            let counter = node.prop("as").map(|name| name.span.clone());
+            self.called_by(node, Some(Round { number: round, count: rounds, counter }), node.children())?;
         }
         if let Some(name) = counter {
             self.scope.frames[frame].remove(name);
@@ -56,10 +54,16 @@ impl<'a> CheckPlanner<'a> {
         let frame = lets.collect::<PlanResult<_>>()?;
         self.scope.frames.push(frame);
         self.calls.push(name);
-        let result = self.nested(node, steps.children());
+        let result = self.called_by(node, None, steps.children());
         self.calls.pop();
         self.scope.frames.pop();
         result
+    }
+
+    fn called_by(&mut self, node: &Node, round: Option<Round>, nodes: &'a [Node]) -> PlanResult {
+        let outer = self.caller;
+        self.caller = self.callers.add(&node.span, round, outer);
+        self.nested(node, nodes).map(|()| self.caller = outer)
     }
 
     /// For a `sustain` too.
@@ -101,7 +105,7 @@ impl<'a> CheckPlanner<'a> {
                 "put a `launch`, a `compute` or a transfer in it",
             );
         }
-        self.steps.push(Step::new(id, Action::Bench { timing, steps }));
+        self.steps.push(Step { caller: self.caller, ..Step::new(id, Action::Bench { timing, steps }) });
         node.prop("as").map_or(Ok(()), |name| self.count_of_executions(node, name))
     }
 

@@ -13,6 +13,7 @@ use super::model::{Action, Argument, FunctionCall, Library};
 use super::scope::PlanResult;
 use super::sources::{directory_of, words};
 use crate::expr::{Environment, Passed, Value, misfit};
+use crate::spec::library::KernelText;
 use crate::spec::{Entry, Location, Node, Problem, is_name, library};
 
 const SUCCESS: [&str; 3] = ["0", "CUDA_SUCCESS", "hipSuccess"];
@@ -111,16 +112,17 @@ impl CheckPlanner<'_> {
             self.skip_because(format!("the library `{name}` has nothing for {}", self.device.id.backend));
             return Ok(Library::Driver);
         };
-        let origin = match (node.prop("file"), node.prop("source")) {
+        let KernelText { entry: origin, bytes } = match (node.prop("file"), node.prop("source")) {
             (Some(file), _) => return self.shared_library(file).map(Library::File),
             (_, Some(path)) => library::source(&self.scope.path(path)?, &path.span)?,
-            _ => node.args[0].clone(),
+            _ => KernelText::of(&node.args[0]),
         };
         let source = Source {
             form: Form::Library,
+            bytes,
             directory: directory_of(&origin),
             options: node.prop("options").map_or(Ok(Vec::new()), words)?,
-            ..Source::new(language, origin.text(), "", Vec::new(), &self.device.arch)
+            ..Source::new(language, "", "", Vec::new(), &self.device.arch)
         };
         let kernel = Kernel { name: name.to_owned(), source: Arc::new(source), origin, arguments: Vec::new() };
         Ok(Library::Built(self.add_kernel(kernel)))

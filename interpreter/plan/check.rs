@@ -8,6 +8,7 @@ use gpuspec_backends::source::Source;
 use gpuspec_backends::{Capabilities, DeviceInfo, Elem};
 
 use super::buffers::BufferHistory;
+use super::callers::{CallerId, Callers};
 use super::choice::{Choice, ruled_out};
 use super::effects::{Effects, Observation};
 use super::file::Definitions;
@@ -25,8 +26,10 @@ use crate::spec::{Keyword, Location, Node, Problem, Span, Trial};
 
 const DEFAULT_TIMEOUT: f64 = 60.0;
 const LONGEST_TIMEOUT: f64 = 1e9;
-/// Nodes that one trial may pass through, with every `repeat` and `do` unrolled.
-pub(super) const MOST_STEPS: u64 = 100_000;
+/// In one trial, with every `repeat` and `do` unrolled.
+const MOST_STEPS: usize = 100_000;
+/// Lines of any kind and rounds that one trial may pass through, which bound the time of loops that have no steps.
+const MOST_VISITS: u64 = 1_000_000;
 /// Terms and listed values in all the steps of one trial, which bound the plan's memory.
 const MOST_TERMS: usize = 1_000_000;
 /// A worker gets a file's bytes once for each step that names it.
@@ -50,7 +53,10 @@ pub(super) struct CheckPlanner<'a> {
     pub graphs: Vec<MadeGraph>,
     /// The graph whose block is being walked.
     pub open_graph: Option<OpenGraph>,
-    pub visited: u64,
+    visited: u64,
+    pub callers: Callers,
+    /// Of the node at hand. After an error, it stays that of the node which had it.
+    pub caller: CallerId,
     terms: usize,
     arrays: HashSet<(Location, Option<String>)>,
     repeated_bytes: usize,
@@ -99,6 +105,8 @@ pub(super) fn plan(
         graphs: Vec::new(),
         open_graph: None,
         visited: 0,
+        callers: Callers::default(),
+        caller: None,
         terms: 0,
         arrays: HashSet::new(),
         repeated_bytes: 0,
@@ -111,8 +119,18 @@ pub(super) fn plan(
     for node in check.children() {
         planner.bind_parameters(node).ok();
     }
-    planner.block(check.children())?;
+    if let Err(mut stop) = planner.block(check.children()) {
+        if let Stop::Wrong(problem) | Stop::NoSuchName(problem) | Stop::NotDeclaredHere(problem) = &mut stop {
+            problem.notes = planner.callers.lines(planner.caller).into();
+        }
+        return Err(stop);
+    }
     planner.finish()
+}
+
+fn over_the_limit(node: &Node, limit: &str) -> Stop {
+    let problem = Problem::at(&node.span, format!("this check is over the limit of {limit}, with its loops unrolled"));
+    problem.help("use fewer rounds, or put the loop in a kernel").into()
 }
 
 impl<'a> CheckPlanner<'a> {
@@ -141,12 +159,15 @@ impl<'a> CheckPlanner<'a> {
 
     pub fn visit(&mut self, node: &Node) -> PlanResult {
         self.visited += 1;
-        if self.visited > MOST_STEPS {
-            let problem =
-                Problem::at(&node.span, "this check is over the limit of 100,000 steps, with its loops unrolled");
-            return Err(problem.help("use fewer rounds, or put the loop in a kernel").into());
+        if self.visited > MOST_VISITS {
+            return Err(over_the_limit(node, "1,000,000 lines and rounds"));
         }
         halt_if_interrupted()
+    }
+
+    /// Refuses so many more steps, unless there is room for them.
+    pub fn make_room(&self, node: &Node, steps: usize) -> PlanResult {
+        if self.places.len() + steps > MOST_STEPS { Err(over_the_limit(node, "100,000 steps")) } else { Ok(()) }
     }
 
     #[deny(clippy::wildcard_enum_match_arm)]
@@ -268,6 +289,7 @@ impl<'a> CheckPlanner<'a> {
             // A device that runs all work in the order given needs no wait.
             unobserved: text("unobserved").is_some() || (node.name == "wait" && !self.device.supports.vendor_api),
             prints: text("prints"),
+            caller: self.caller,
             ..Step::new(0, action)
         };
         let effects = step.effects();
@@ -280,7 +302,7 @@ impl<'a> CheckPlanner<'a> {
     /// Numbers the step, and puts it in the plan itself, even if a graph is open.
     pub fn append(&mut self, node: &Node, step: Step) -> PlanResult {
         let id = self.number_step(node)?;
-        self.steps.push(Step { id, ..step });
+        self.steps.push(Step { id, caller: self.caller, ..step });
         Ok(())
     }
 
@@ -297,6 +319,7 @@ impl<'a> CheckPlanner<'a> {
             let problem = Problem::at(&node.span, "this step can never run: a fault or a timeout ends the check");
             return Err(problem.help("move it above the step with `fails=`, or into a check of its own").into());
         }
+        self.make_room(node, 1)?;
         self.places.push(node.span.clone());
         Ok(self.places.len() - 1)
     }
@@ -372,6 +395,7 @@ impl<'a> CheckPlanner<'a> {
         Ok(Prepared {
             plan,
             places: self.places,
+            callers: self.callers,
             kernels: self.kernels,
             generated: Vec::new(),
             timeout: Duration::from_secs_f64(timeout.min(LONGEST_TIMEOUT)),

@@ -180,6 +180,13 @@ impl Scope<'_> {
         self.definitions.guarded.contains(name) || guarded.contains(&name)
     }
 
+    /// Whether this is one word, and like none that the spec has declared.
+    pub(super) fn is_strange(&self, word: &str) -> bool {
+        let is_like_own =
+            |own: &str| own == word || (own.chars().count() > 2 && crate::spec::nearest(word, [own]).is_some());
+        crate::spec::is_name(word) && !self.own_names().any(is_like_own)
+    }
+
     fn unknown_name(&self, name: &str, span: &Span) -> Stop {
         if let Some(reason) = self.definitions.undecided.get(name) {
             return Stop::Skip(reason.clone());
@@ -200,7 +207,10 @@ impl Scope<'_> {
         self.definitions.undeclared(match crate::spec::nearest(name, self.own_names()) {
             Some(_) if name.chars().count() == 1 => problem,
             Some(_) => problem.suggest(name, self.own_names()),
-            None => problem.suggest(name, built_in.chain(kernels)),
+            None => match expr::help_for_foreign_name(name) {
+                Some(help) => problem.help(help),
+                None => problem.suggest(name, built_in.chain(kernels)),
+            },
         })
     }
 }

@@ -57,7 +57,7 @@ impl<'a> CheckPlanner<'a> {
         }
         let id = self.number_step(node)?;
         let steps = self.numbered(&held, InGraph::Captured);
-        self.steps.push(Step::new(id, Action::Graph { graph, way, steps }));
+        self.steps.push(Step { caller: self.caller, ..Step::new(id, Action::Graph { graph, way, steps }) });
         self.graphs.push(MadeGraph { held, afterwards });
         self.declare_for_check(node.args[0].text(), Value::Graph(graph));
         Ok(())
@@ -72,8 +72,8 @@ impl<'a> CheckPlanner<'a> {
             }
         };
         let mut held = self.graphs[graph.0].held.clone();
+        self.make_room(node, held.len() + 1)?;
         for effects in held.iter().map(|(step, _)| step.effects()) {
-            self.visit(node)?;
             self.count_against_limits(node, &effects)?;
             effects.buffers().try_for_each(|buffer| self.scope.refuse_freed(buffer, &entry.span))?;
             for Part { buffer, .. } in effects.writes {
@@ -93,7 +93,11 @@ impl<'a> CheckPlanner<'a> {
     fn numbered(&mut self, held: &[(Step, Span)], stage: InGraph) -> Vec<Step> {
         let first = self.places.len();
         self.places.extend(held.iter().map(|(_, place)| place.clone()));
-        (first..).zip(held).map(|(id, (step, _))| Step { id, in_graph: Some(stage), ..step.clone() }).collect()
+        let number = |(id, (step, _)): (usize, &(Step, Span))| {
+            let caller = if stage == InGraph::Replayed { self.caller } else { step.caller };
+            Step { id, in_graph: Some(stage), caller, ..step.clone() }
+        };
+        (first..).zip(held).map(number).collect()
     }
 
     pub fn refuse_in_graph(&self, keyword: Keyword, node: &Node) -> PlanResult {
@@ -157,7 +161,8 @@ impl<'a> CheckPlanner<'a> {
             step.action = Action::Copy { from: self.staged(node, &to, data)?, to, stream };
         }
         self.opened().held.push((step, node.span.clone()));
-        Ok(())
+        let held = self.opened().held.len();
+        self.make_room(node, held + 1)
     }
 
     fn opened(&mut self) -> &mut OpenGraph {

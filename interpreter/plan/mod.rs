@@ -6,6 +6,7 @@ mod blocks;
 mod buffers;
 mod builtin;
 mod call;
+mod callers;
 mod check;
 mod choice;
 mod compute;

@@ -11,6 +11,7 @@ pub(crate) use super::action::{
     Action, Argument, Assertion, Awaited, Data, Expectation, FunctionCall, Library, Placement, Rule, Side, Sustain,
     Timing, Tolerance,
 };
+use super::callers::CallerId;
 pub(crate) use super::part::Part;
 use crate::expr::Layout;
 use crate::outcome::{Damage, Kind};
@@ -128,6 +129,8 @@ pub(crate) struct Step {
     /// Text that it must print.
     pub prints: Option<String>,
     pub in_graph: Option<InGraph>,
+    /// The innermost `repeat` or `do` through which it was reached.
+    pub caller: CallerId,
 }
 
 /// A step of a graph stands in the plan once for the graph, and once more for each replay.
@@ -141,7 +144,16 @@ pub(crate) enum InGraph {
 
 impl Step {
     pub fn new(id: StepId, action: Action) -> Step {
-        Step { id, action, fails: None, unobserved: false, is_hidden: false, prints: None, in_graph: None }
+        Step {
+            id,
+            action,
+            fails: None,
+            unobserved: false,
+            is_hidden: false,
+            prints: None,
+            in_graph: None,
+            caller: None,
+        }
     }
 
     /// It has no id yet.

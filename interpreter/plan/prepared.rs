@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use gpuspec_backends::GeneratedKernel;
 
+use super::callers::Callers;
 use super::kernel::Kernel;
 use super::model::Plan;
 use super::scope::{PlanResult, Scope};
@@ -16,6 +17,7 @@ pub(crate) struct Prepared {
     pub plan: Plan,
     /// Where each step stands, by its id.
     pub places: Vec<Span>,
+    pub callers: Callers,
     pub kernels: Vec<Kernel>,
     /// What its formulas and built-in kernels become. The runner fills this in.
     pub generated: Vec<Arc<GeneratedKernel>>,

@@ -10,7 +10,7 @@ use super::model::{Part, StreamId};
 use super::planner::Settings;
 use crate::expr::{
     BufferId, Context, Conversion, Environment, Input, Layout, Number, NumberClass, Numeric, Resolver, Stop, Term,
-    Tree, Value, View, misfit,
+    Tree, Value, View, misfit, no_such_type,
 };
 use crate::process::{Interrupted, is_interrupted};
 use crate::spec::{Entry, Location, Node, Problem, Span};
@@ -197,7 +197,14 @@ impl<'a> Scope<'a> {
     }
 
     pub fn elem(&self, entry: &Entry) -> PlanResult<Elem> {
-        match self.resolver(entry, Context::Single).value()? {
+        // What is suggested for an unknown word must be a type, or one of the spec's own names.
+        let value = self.resolver(entry, Context::Single).value().map_err(|stop| match stop {
+            Stop::NoSuchName(_) | Stop::Wrong(_) if self.is_strange(entry.text()) => {
+                Stop::NoSuchName(no_such_type(&entry.span, entry.text()))
+            }
+            stop => stop,
+        });
+        match value? {
             Value::Type(elem) => Ok(elem),
             other => {
                 Err(misfit(&entry.span, "a type", &other).help("a type is one such as `f32`, `i32` or `u8`").into())

@@ -10,6 +10,7 @@ use super::choice::Choice;
 use super::kernel::Kernel;
 use super::scope::PlanResult;
 use crate::expr::{Number, NumberClass, Passed, Passing, Value, misfit};
+use crate::spec::library::KernelText;
 use crate::spec::{Entry, Location, Node, Problem, Property, Span, continues_name, library};
 
 /// For each node of a launch's block, the kinds of source that take it.
@@ -87,20 +88,23 @@ impl CheckPlanner<'_> {
     ) -> PlanResult<Kernel> {
         let is_offline = node.prop("compiler").is_some_and(|entry| entry.text() == "offline");
         let form = if is_offline { Form::Offline } else { Form::RunTime };
-        let (origin, form) = match (node.prop("file"), node.name.as_str()) {
-            (None, _) => (node.args[0].clone(), form),
+        let (KernelText { entry: origin, bytes }, form) = match (node.prop("file"), node.name.as_str()) {
+            (None, _) => (KernelText::of(&node.args[0]), form),
             (Some(path), "cpp" | "cuda" | "hip" | "wgsl") => {
                 (library::source(&self.scope.path(path)?, &path.span)?, form)
             }
-            (Some(path), _) => (path.clone(), Form::Prebuilt(library::binary(&self.scope.path(path)?, &path.span)?)),
+            (Some(path), _) => {
+                (KernelText::of(path), Form::Prebuilt(library::binary(&self.scope.path(path)?, &path.span)?))
+            }
         };
         let entry = node.prop("entry").map_or(name, Entry::text);
         let mut source = Source {
             form,
+            bytes,
             directory: directory_of(&origin),
             options: node.prop("options").map_or(Ok(Vec::new()), words)?,
             defines: self.defines(block)?,
-            ..Source::new(language, origin.text(), entry, Vec::new(), &self.device.arch)
+            ..Source::new(language, "", entry, Vec::new(), &self.device.arch)
         };
         let mut named = Vec::new();
         for child in block.iter().filter(|child| child.name != "define") {
@@ -163,7 +167,7 @@ impl CheckPlanner<'_> {
 /// A `define` with no effect would leave a sweep over its values testing only one. `is_alone` says that the kernel has
 /// no other source that it could be meant for.
 fn idle_define(define: &Property, kernel: &Kernel, is_alone: bool) -> Option<Problem> {
-    let (name, text) = (define.name.as_str(), &kernel.source.text);
+    let (name, text) = (define.name.as_str(), &kernel.source.text());
     let words = || text.split(|c| !continues_name(c)).filter(|word| !word.is_empty());
     let after =
         |keyword: &'static str| words().zip(words().skip(1)).filter(move |pair| pair.0 == keyword).map(|pair| pair.1);

@@ -10,7 +10,7 @@ use super::{OnDevice, json, merge};
 use crate::outcome::Kind;
 
 /// The reason that a result gives when a baseline has excused it. Stored reports are recognised by these words.
-const EXCUSE: &str = "it fails in the baseline too";
+pub(super) const EXCUSE: &str = "it fails in the baseline too";
 /// A failure with more than this many times the wrong elements is a new one.
 const MORE_ELEMENTS: u64 = 10;
 /// So is one whose worst error has grown by more than this many powers of two.
@@ -143,7 +143,7 @@ impl Baseline {
                 Some(_) => Status::Failed,
             };
         }
-        if !result.status.is_failure() || result.kind == Some(Kind::Spec) || !result.has_one_kind() {
+        if !result.status.is_failure() || result.kind == Some(Kind::Spec) || result.has_several_rounds() {
             return;
         }
         // If several baseline devices match equally well, all must have failed in this way. Otherwise one bad card

@@ -1,13 +1,14 @@
 //! Reading and writing the JSON report.
 
 use std::collections::HashSet;
+use std::io::{self, Read};
 use std::path::Path;
-use std::{fs, io};
 
 use serde::Deserialize;
 
 use super::model::{FORMAT, Report};
 use super::text::escape_controls;
+use crate::spec::files;
 
 pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec_pretty(report)?;
@@ -16,9 +17,11 @@ pub(super) fn render(report: &Report) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn load(path: &Path) -> Result<Report, String> {
-    fs::read(path)
+    let mut bytes = Vec::new();
+    files::open(path)
+        .and_then(|mut file| file.read_to_end(&mut bytes))
         .map_err(|error| format!("cannot be read: {error}"))
-        .and_then(|bytes| parse(&bytes))
+        .and_then(|_| parse(&bytes))
         .map_err(|problem| escape_controls(&format!("{} {problem}", path.display())))
 }
 
@@ -34,11 +37,13 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Report, String> {
         true => format!("is empty or cut short: {error}. Copy it again, or repeat the run"),
         false => format!("is not a gpuspec report: {error}. `gpuspec run --json FILE` writes one"),
     };
-    let Header { format } = serde_json::from_slice(bytes).map_err(explain)?;
+    let text = &files::decode(bytes)
+        .map_err(|error| format!("is not UTF-8 text, at line {}. If it is a report, save it as UTF-8", error.line()))?;
+    let Header { format } = serde_json::from_str(text).map_err(explain)?;
     if format != u64::from(FORMAT) {
         return Err(format!("has format {format}, and this gpuspec reads format {FORMAT}. Use a newer gpuspec"));
     }
-    let report = serde_json::from_slice(bytes).map_err(explain)?;
+    let report = serde_json::from_str(text).map_err(explain)?;
     check(&report).map_err(|problem| format!("is damaged: {problem}"))?;
     Ok(report)
 }

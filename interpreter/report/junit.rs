@@ -97,6 +97,9 @@ fn case(result: &TrialResult, device: &DeviceRecord) -> TestCase {
         }
         case.add_property((format!("bench.{}.clock", bench.line), bench.clock.name().to_owned()));
     }
+    for worst in &result.worst_errors {
+        case.add_property((format!("tolerance_used.{}", escape_controls(&worst.place)), worst.share.to_string()));
+    }
     if let Some(rounds) = &result.rounds {
         case.add_property(("rounds", rounds.ran.to_string().as_str()));
         case.add_property(("failed_rounds", rounds.failed.to_string().as_str()));

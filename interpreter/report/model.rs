@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::outliers::Outliers;
 use super::rounds::Rounds;
 use super::sensors::SensorLog;
-use crate::outcome::{Bench, Kind, Mismatch};
+use crate::outcome::{Bench, Kind, Mismatch, WorstError};
 use crate::suite::Shard;
 
 pub(crate) const FORMAT: u32 = 1;
@@ -41,7 +41,7 @@ pub(crate) struct Report {
     pub changes: Option<Changes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outliers: Option<Outliers>,
-    /// What an incomplete merged report lacks, in words.
+    /// Why it is incomplete, in words: the errors that stopped the run, or what a merged report lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
     /// The runs that a merged report was made of, oldest first.
@@ -73,6 +73,9 @@ pub(crate) struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
     pub devices: Vec<DeviceRecord>,
+    /// Why it did not finish, where it says.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<String>,
     /// For each of `devices`, its `id` in the merged report.
     pub columns: Vec<String>,
     /// The positions of its results among the merged report's, from 0.
@@ -173,6 +176,12 @@ pub(crate) struct TrialResult {
     pub place: Option<Place>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mismatch: Option<Mismatch>,
+    /// The `repeat`s and `do`s that led to the step, the step that wrote the wrong value, and whether earlier trials matter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Of a pass, for each `expect` with a tolerance.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub worst_errors: Vec<WorstError>,
     /// What to do about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,

@@ -19,7 +19,8 @@ impl Attempt {
             let failed = |kind: Kind, problem: Problem, output: &str| {
                 let failure = Failure { help: problem.help, ..Failure::new(kind, problem.message) };
                 let outcome = Outcome::Failed(Box::new(failure));
-                Attempt { place: problem.span, output: output.to_owned(), ..Attempt::of(outcome) }
+                let notes = prepared.callers.lines(step.caller);
+                Attempt { place: problem.span, notes, output: output.to_owned(), ..Attempt::of(outcome) }
             };
             Some(match compilation {
                 Compilation::Done { .. } => {

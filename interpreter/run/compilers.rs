@@ -114,6 +114,19 @@ impl Compilers {
         Err(Interrupted)
     }
 
+    /// Waits until all that has been asked for is compiled. `progress` hears again and again how many are done, of how many.
+    pub fn finish(&self, mut progress: impl FnMut(usize, usize)) {
+        while !is_interrupted() {
+            let (state, _) = self.state.1.wait_timeout(self.state(), POLL).unwrap_or_else(PoisonError::into_inner);
+            let (done, asked) = (state.asked.values().flatten().count(), state.asked.len());
+            drop(state);
+            if done == asked {
+                return;
+            }
+            progress(done, asked);
+        }
+    }
+
     /// The loop of one compiler thread. It ends after two idle seconds, which also ends its worker process.
     fn work(&self) {
         let mut supervisor = Supervisor::new(ROLE, &NO_OTHER_CACHE);

@@ -15,7 +15,7 @@ use super::kernels::Kernels;
 use super::lock::DeviceLock;
 use super::trace::{JobTrace, Trace};
 use super::verdict::{self, Attempt};
-use super::{Advisor, Options};
+use super::{Advisor, EarlierTrials, Options, circumstances};
 use crate::execute::protocol::{Closing, Job};
 use crate::outcome::{Held, Kind, Outcome};
 use crate::plan::model::{Plan, StepId};
@@ -39,6 +39,7 @@ pub(crate) struct Shared {
     /// How long each device goes round the trials. With none, it runs them once.
     pub time: Option<Duration>,
     pub reads_sensors: bool,
+    pub earlier_trials: Option<EarlierTrials>,
     pub trace: Option<Trace>,
     /// A failed `expect` comes with what the device held.
     pub wants_held: bool,
@@ -72,6 +73,7 @@ impl Shared {
             sanitize: false,
             time: None,
             reads_sensors: false,
+            earlier_trials: None,
             trace: None,
             wants_held: false,
             on_failure: None,
@@ -105,8 +107,8 @@ pub(crate) struct DeviceRunner {
     pub record: DeviceRecord,
     pub planner: Planner,
     pub(super) worker: DeviceWorker,
-    /// The name of the trial that is running.
-    trial: String,
+    /// The name and the number of the trial that is running.
+    trial: (String, usize),
     /// More workers for the device, each under one of compute-sanitizer's tools; or why that does not start.
     pub(super) watchers: HashMap<Tool, Result<Watcher, String>>,
     pub shared: Arc<Shared>,
@@ -145,7 +147,7 @@ impl DeviceRunner {
             planner: Planner::new(info.clone(), shared.settings.clone()),
             lock: DeviceLock::of(info).ok(),
             worker,
-            trial: String::new(),
+            trial: Default::default(),
             watchers: HashMap::new(),
             shared,
             tell: Arc::new(tell),
@@ -191,17 +193,21 @@ impl DeviceRunner {
         {
             hear(&Failed { trial, prepared, result: &result, step, held, runner: self });
         }
+        // Taken now, since a retry may start a new worker.
+        let earlier = self.worker.trials.strip_suffix(&[trial.number]).filter(|_| result.status.is_failure());
+        let earlier = earlier.unwrap_or_default().to_vec();
         for tries in (2..).take(self.shared.retries as usize) {
             if verdict::merits_retry(&result) {
                 result = verdict::after_retry(result, &self.run_once(trial, planned).0, tries);
             }
         }
+        self.try_without(&earlier, trial, planned, &mut result);
         result
     }
 
-    fn run_once(&mut self, trial: &Trial, planned: &Planned) -> Tried {
+    pub(super) fn run_once(&mut self, trial: &Trial, planned: &Planned) -> Tried {
         let (began, mut at_failure) = (Instant::now(), Default::default());
-        self.trial.clone_from(&trial.name);
+        self.trial = (trial.name.clone(), trial.number);
         let mut result = match planned {
             // An interrupt cuts planning short with a skip.
             Planned::Skip(_) if is_interrupted() => {
@@ -210,12 +216,13 @@ impl DeviceRunner {
             Planned::Skip(reason) => {
                 TrialResult { status: Status::Skipped, message: reason.clone(), ..TrialResult::default() }
             }
-            Planned::Wrong { problem: Problem { message, span, help, .. }, .. } => TrialResult {
+            Planned::Wrong { problem: Problem { message, span, help, notes, .. }, .. } => TrialResult {
                 status: Status::Failed,
                 kind: Some(Kind::Spec),
                 message: message.clone(),
                 place: span.as_ref().map(Place::of),
                 help: help.clone(),
+                notes: notes.to_vec(),
                 ..TrialResult::default()
             },
             Planned::Run(prepared) => match self.attempt_in_full(prepared) {
@@ -294,9 +301,13 @@ impl DeviceRunner {
         let (began, is_alone) = (Instant::now(), company::needs_idle_device(&job.plan, prepared, &self.worker.info));
         let worker = other.unwrap_or(&mut self.worker);
         worker.ready()?;
+        if self.shared.earlier_trials.is_some() && worker.trials.last() != Some(&self.trial.1) {
+            worker.trials.push(self.trial.1);
+        }
+        let kernels = job.kernels.clone();
         let _held = self.lock.as_ref().map(|lock| lock.hold(is_alone, &*self.tell)).transpose()?;
         let mut trace =
-            self.shared.trace.as_ref().map(|trace| JobTrace::new(trace, &self.trial, &self.record.id, prepared));
+            self.shared.trace.as_ref().map(|trace| JobTrace::new(trace, &self.trial.0, &self.record.id, prepared));
         let limit = self.shared.options.host_limit(job.timeout);
         let on_long_wait = |step: Option<StepId>, spent: Duration| {
             let place = step.and_then(|step| prepared.places.get(step)).map(Place::of);
@@ -307,23 +318,31 @@ impl DeviceRunner {
         let (outcome, output) = worker
             .run(job, limit, on_long_wait, |step, call| trace.as_mut().map_or((), |trace| trace.hear(step, call)))?;
         self.busy += began.elapsed();
-        let Outcome::Failed(mut failure) = outcome else { return Ok(Attempt { output, ..Attempt::of(outcome) }) };
+        let mut failure = match outcome {
+            Outcome::Failed(failure) => failure,
+            Outcome::Passed(mut passed) => {
+                let worst_errors = verdict::by_place(std::mem::take(&mut passed.worst_errors), prepared);
+                return Ok(Attempt { worst_errors, output, ..Attempt::of(Outcome::Passed(passed)) });
+            }
+            Outcome::Skipped(_) => return Ok(Attempt { output, ..Attempt::of(outcome) }),
+        };
+        let mut plan = prepared.plan.clone();
+        plan.narrow_writes(&kernels);
+        failure.help = circumstances::help_for_a_stuck_transfer(&failure, &plan).or(failure.help);
         if let Some(closing) = failure.step.and_then(|step| Closing::of(step, &prepared.plan)) {
             failure.message = format!("{}: {}", closing.describe(), failure.message);
         }
         let place = failure.step.and_then(|step| prepared.places.get(step).or(prepared.places.last())).cloned();
         let outcome = verdict::against_fails(failure, &prepared.plan, &output);
-        Ok(Attempt { place, output, ..Attempt::of(outcome) })
+        let notes =
+            if let Outcome::Failed(it) = &outcome { circumstances::notes(it, prepared, &plan) } else { Vec::new() };
+        Ok(Attempt { place, notes, output, ..Attempt::of(outcome) })
     }
 
     fn repeat(&self, trial: &Trial) -> String {
         let mut words = vec!["gpuspec".to_owned(), "run".to_owned()];
         match (&trial.file.root, trial.tags.first()) {
-            (Some(root), _) => words.push(format!(
-                "{}{}",
-                if root.as_os_str().as_encoded_bytes().starts_with(b"-") { "./" } else { "" },
-                root.display()
-            )),
+            (Some(root), _) => words.push(text::path_argument(root)),
             (None, Some(tag)) if !trial.tags.iter().any(|tag| tag == "smoke") => {
                 words.extend(["--tag".to_owned(), tag.clone()])
             }

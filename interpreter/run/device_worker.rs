@@ -148,6 +148,8 @@ pub(crate) struct DeviceWorker {
     pub start_time: Duration,
     /// How near the jobs since `try_again` have come to their deadlines, as far as they have told.
     pub longest_in_calls: Duration,
+    /// The numbers of the trials that the present worker has run, where the runner notes them.
+    pub trials: Vec<usize>,
     launcher: WorkerLauncher,
     given_up: Option<NotRun>,
     /// The generated kernels that the present worker has been sent.
@@ -161,6 +163,7 @@ impl DeviceWorker {
             info,
             start_time: began.elapsed(),
             longest_in_calls: Duration::ZERO,
+            trials: Vec::new(),
             launcher,
             given_up: None,
             sent: HashSet::new(),
@@ -241,6 +244,7 @@ impl DeviceWorker {
     pub(super) fn ready(&mut self) -> Result<(), NotRun> {
         if !self.launcher.supervisor.has_worker() && self.given_up.is_none() {
             self.sent.clear();
+            self.trials.clear();
             self.given_up = self.launcher.open(self.info.id).err().map(|error| match is_interrupted() {
                 true => Interrupted.into(),
                 false => NotRun(format!(

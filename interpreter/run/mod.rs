@@ -5,6 +5,7 @@
 //! the caller as [`Progress`].
 
 mod advisor;
+mod circumstances;
 mod company;
 mod compile_verdict;
 pub(crate) mod compilers;
@@ -12,6 +13,7 @@ mod compute_sanitizer;
 mod device_runner;
 mod device_worker;
 mod devices;
+mod earlier_trials;
 mod early_plans;
 mod gathered;
 mod generated;
@@ -29,6 +31,7 @@ pub(crate) use advisor::Advisor;
 pub(crate) use device_runner::{DeviceRunner, Failed, Shared};
 pub(crate) use device_worker::NotRun;
 pub(crate) use devices::{DeviceChoice, Opening, enumerate, open_all};
+pub(crate) use earlier_trials::EarlierTrials;
 pub(crate) use early_plans::EarlyPlans;
 pub(crate) use generated::with_work;
 pub(crate) use jobs::{Stop, WORKERS_MEMORY, run_in_order};

@@ -1,7 +1,10 @@
 //! From what happened to what it means: `fails=`, `xfail` and retries, as pure functions.
 
-use crate::outcome::{Failure, Kind, Outcome, Passed};
-use crate::plan::model::Plan;
+use std::collections::hash_map::{Entry, HashMap};
+use std::sync::Arc;
+
+use crate::outcome::{Failure, Kind, Outcome, Passed, WorstError};
+use crate::plan::model::{Plan, StepId};
 use crate::plan::{Prepared, Xfail};
 use crate::report::model::{PASSED_ON_TRY, Place, Status, TrialResult};
 use crate::spec::Span;
@@ -11,6 +14,9 @@ pub(crate) struct Attempt {
     pub outcome: Outcome,
     /// Where it failed.
     pub place: Option<Span>,
+    /// How that place was reached, and the like.
+    pub notes: Vec<String>,
+    pub worst_errors: Vec<WorstError>,
     pub output: String,
     pub cached_kernels: Vec<String>,
     /// What could not be looked for, and why.
@@ -19,8 +25,25 @@ pub(crate) struct Attempt {
 
 impl Attempt {
     pub(super) fn of(outcome: Outcome) -> Attempt {
-        Attempt { outcome, place: None, output: String::new(), cached_kernels: Vec::new(), unchecked: Vec::new() }
+        let (notes, worst_errors, output, cached_kernels, unchecked) = Default::default();
+        Attempt { outcome, place: None, notes, worst_errors, output, cached_kernels, unchecked }
     }
+}
+
+/// The worst for each `expect` of the spec, however often it ran.
+pub(super) fn by_place(errors: Vec<(StepId, WorstError)>, prepared: &Prepared) -> Vec<WorstError> {
+    let (mut worst, mut known) = (Vec::<WorstError>::new(), HashMap::<_, usize>::new());
+    for (step, error) in errors {
+        let span = &prepared.places[step];
+        match known.entry((Arc::as_ptr(&span.file), span.range.start)) {
+            Entry::Occupied(at) => worst[*at.get()].worsen(&error),
+            Entry::Vacant(at) => {
+                at.insert(worst.len());
+                worst.push(WorstError { place: span.whereabouts(), ..error });
+            }
+        }
+    }
+    worst
 }
 
 /// Turns a fault or a timeout into a pass if its step has `fails=` for it. The worker may be dead by then, so the
@@ -60,8 +83,8 @@ pub(super) fn verdict(attempt: Attempt, xfails: &[Xfail], is_sanitized: bool) ->
     // A pass says nothing of a race that nobody looked for.
     let sees_races = is_sanitized && attempt.unchecked.is_empty();
     let unmet = xfails.iter().find(|xfail| sees_races || xfail.kind != Some(Kind::Race));
-    let Attempt { output, cached_kernels, unchecked, .. } = attempt;
-    let result = TrialResult { output, cached_kernels, unchecked, ..TrialResult::default() };
+    let Attempt { notes, worst_errors, output, cached_kernels, unchecked, .. } = attempt;
+    let result = TrialResult { notes, worst_errors, output, cached_kernels, unchecked, ..TrialResult::default() };
     match (attempt.outcome, unmet) {
         (Outcome::Skipped(message), _) => TrialResult { status: Status::Skipped, message, ..result },
         (Outcome::Passed(Passed { benches, .. }), None) => TrialResult { status: Status::Passed, benches, ..result },

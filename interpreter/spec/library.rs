@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use gpuspec_backends::source::{CompileError, Compiled, Source};
 
+use super::files::{self, NotText};
 use super::{Array, Entry, Literal, Location, Node, Problem, SourceFile, Span};
 
 const LARGEST_BINARY: u64 = 1 << 30;
@@ -34,7 +35,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
 }
 
 static INCLUDED: Memo<Location, Result<Arc<Vec<Node>>, Vec<Problem>>> = Memo::new();
-static SOURCES: Memo<Location, Result<Entry, Problem>> = Memo::new();
+static SOURCES: Memo<Location, Result<KernelText, Problem>> = Memo::new();
 static BINARIES: Memo<Location, Result<Arc<[u8]>, String>> = Memo::new();
 static ARRAYS: Memo<(Location, Option<String>), Result<Arc<Array>, String>> = Memo::new();
 static COMPILED: Memo<Arc<Source>, Result<Arc<Compiled>, CompileError>> = Memo::new();
@@ -48,7 +49,7 @@ pub(crate) fn fingerprints<'a>(specs: impl Iterator<Item = &'a SourceFile>) -> B
         blake3::Hasher::new().update(layout.as_bytes()).update(&array.bytes).finalize()
     };
     let included = INCLUDED.values().into_iter().flatten().filter_map(|nodes| Some(of_text(&nodes.first()?.span.file)));
-    let sources = SOURCES.values().into_iter().flatten().map(|entry| of_text(&entry.span.file));
+    let sources = SOURCES.values().into_iter().flatten().map(|text| of_text(&text.entry.span.file));
     let arrays = ARRAYS.values().into_iter().flatten().map(of_array);
     let binaries = BINARIES.values().into_iter().flatten().map(|bytes| blake3::hash(&bytes));
     specs.map(of_text).chain(included).chain(sources).chain(binaries).chain(arrays).map(Into::into).collect()
@@ -73,15 +74,31 @@ pub(crate) fn nodes(location: &Location, path: &Span) -> Result<Arc<Vec<Node>>, 
         .map_err(|mut problems| placed(problems.swap_remove(0), path))
 }
 
-/// A kernel's source file, as an entry that spans all of it.
-pub(crate) fn source(location: &Location, path: &Span) -> Result<Entry, Problem> {
+/// A kernel's source.
+#[derive(Clone)]
+pub(crate) struct KernelText {
+    /// All of it, to point into.
+    pub entry: Entry,
+    /// What its compiler gets.
+    pub bytes: Vec<u8>,
+}
+
+impl KernelText {
+    pub fn of(entry: &Entry) -> KernelText {
+        KernelText { entry: entry.clone(), bytes: entry.text().into() }
+    }
+}
+
+pub(crate) fn source(location: &Location, path: &Span) -> Result<KernelText, Problem> {
     let read = || {
-        let file = super::read_text(location)?;
-        Ok(Entry {
-            value: Literal::Text(file.text.clone()),
-            span: Span { range: 0..file.text.len(), file },
-            annotation: None,
-        })
+        let raw = super::load::read_bytes(location)?;
+        // A compiler takes comments and strings in an older encoding byte for byte.
+        let (bytes, text) = match files::decode(&raw) {
+            Ok(text) => (text.as_bytes().to_vec(), text.into_owned()),
+            Err(NotText(text)) => (raw.clone(), text.into_owned()),
+        };
+        let span = Span { range: 0..text.len(), file: Arc::new(SourceFile { location: location.clone(), text }) };
+        Ok(KernelText { entry: Entry { value: Literal::Text(span.text().to_owned()), span, annotation: None }, bytes })
     };
     SOURCES.get(location, read).map_err(|problem| placed(problem, path))
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use super::{Location, Node, Problem, SourceFile, convert, grammar, scan};
+use super::{Location, Node, Problem, SourceFile, convert, files, grammar, scan};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -30,24 +30,27 @@ pub(crate) fn parse(file: Arc<SourceFile>) -> Result<Vec<Node>, Vec<Problem>> {
     Err(problems)
 }
 
-/// Reads a spec or a kernel's source.
-pub(crate) fn read_text(location: &Location) -> Result<Arc<SourceFile>, Problem> {
+fn read_text(location: &Location) -> Result<Arc<SourceFile>, Problem> {
+    let text = files::decode(&read_bytes(location)?).map(String::from).map_err(|error| {
+        Problem::new(format!("line {} of {location} is not UTF-8 text", error.line())).help("save the file as UTF-8")
+    })?;
+    Ok(Arc::new(SourceFile { location: location.clone(), text }))
+}
+
+/// Of a spec or a kernel's source.
+pub(super) fn read_bytes(location: &Location) -> Result<Vec<u8>, Problem> {
     let mut bytes = Vec::new();
     location.open().and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(|error| {
         let problem = Problem::new(format!("cannot read {location}: {error}"));
         match error.kind() {
             io::ErrorKind::NotFound => problem.help("a path in a spec is relative to the file that holds it"),
-            _ => problem.help("name a file that you are allowed to read"),
+            io::ErrorKind::PermissionDenied => problem.help("name a file that you are allowed to read"),
+            _ => problem.help("name a plain file"),
         }
     })?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Problem::new(format!("{location} is over the limit of 4 MiB a file"))
             .help("split it, and keep large data in .npy files, named by `file=`"));
     }
-    let text = str::from_utf8(&bytes).map_err(|error| {
-        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-        Problem::new(format!("line {line} of {location} is not UTF-8 text")).help("save the file as UTF-8")
-    })?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text).to_owned();
-    Ok(Arc::new(SourceFile { location: location.clone(), text }))
+    Ok(bytes)
 }

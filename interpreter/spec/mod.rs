@@ -2,6 +2,7 @@
 
 mod array;
 mod convert;
+pub(crate) mod files;
 mod grammar;
 mod keyword;
 pub(crate) mod library;
@@ -21,11 +22,11 @@ mod words;
 pub(crate) use array::Array;
 pub(crate) use keyword::Keyword;
 pub(crate) use lines::Lines;
-pub(crate) use load::{load, parse, read_text};
+pub(crate) use load::{load, parse};
 pub(crate) use npy::write_npy;
 pub(crate) use problem::{Problem, Severity, nearest};
 pub(crate) use render::render;
 pub(crate) use source::{EMBEDDED, Location, SourceFile, Span};
 pub(crate) use tree::{Entry, Literal, Node, Property};
 pub(crate) use trial::{Axis, Row, SpecFile, Trial};
-pub(crate) use words::{UNITS, continues_name, is_name};
+pub(crate) use words::{PER_CENT_HELP, UNITS, continues_name, is_name};

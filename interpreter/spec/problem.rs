@@ -18,6 +18,8 @@ pub(crate) struct Problem {
     /// Absent only where there is no text to point at, as for a file that cannot be read.
     pub span: Option<Span>,
     pub help: Option<String>,
+    /// The `repeat`s and `do`s through which its place was reached.
+    pub notes: Box<[String]>,
 }
 
 impl Problem {
@@ -26,7 +28,7 @@ impl Problem {
     }
 
     pub fn new(message: impl Into<String>) -> Problem {
-        Problem { severity: Severity::Error, message: message.into(), span: None, help: None }
+        Problem { severity: Severity::Error, message: message.into(), span: None, help: None, notes: Box::default() }
     }
 
     pub fn help(self, help: impl Into<String>) -> Problem {

@@ -47,8 +47,9 @@ fn one(handler: &GraphicalReportHandler, problem: &Problem) -> String {
         None => miette::Report::new(diagnostic),
     };
     let mut text = String::new();
+    let notes: String = problem.notes.iter().map(|note| format!("  note: {}\n", prose(note))).collect();
     match handler.render_report(&mut text, report.as_ref()) {
-        Ok(()) => text.trim_start_matches('\n').to_owned(),
+        Ok(()) => text.trim_start_matches('\n').to_owned() + &notes,
         Err(_) => format!("{report}\n"),
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
@@ -41,7 +41,7 @@ impl Location {
 
     pub fn open(&self) -> io::Result<Box<dyn io::Read>> {
         match self {
-            Location::Disk(path) => Ok(Box::new(fs::File::open(path)?)),
+            Location::Disk(path) => super::files::open(path),
             Location::Embedded(path) => match EMBEDDED.get_file(path) {
                 Some(file) => Ok(Box::new(file.contents())),
                 None => Err(io::ErrorKind::NotFound.into()),
@@ -76,6 +76,21 @@ pub(crate) struct Span {
 impl Span {
     pub fn text(&self) -> &str {
         &self.file.text[self.range.clone()]
+    }
+
+    /// As `a.kdl:3`.
+    pub fn whereabouts(&self) -> String {
+        format!(
+            "{}:{}",
+            self.file.location,
+            self.file.text.as_bytes()[..self.range.start].split(|it| *it == b'\n').count()
+        )
+    }
+
+    /// As `` `do step n=4` at a.kdl:3 ``.
+    pub fn cite(&self) -> String {
+        let words = Vec::from_iter(self.text().split_whitespace().filter(|word| *word != "\\")).join(" ");
+        format!("`{}` at {}", super::words::brief(&words), self.whereabouts())
     }
 }
 

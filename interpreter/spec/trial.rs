@@ -17,6 +17,8 @@ pub(crate) struct SpecFile {
 #[derive(Clone)]
 pub(crate) struct Trial {
     pub name: String,
+    /// Its place among all the trials of the run's paths, from 1.
+    pub number: usize,
     pub file: Arc<SpecFile>,
     pub check: Arc<Node>,
     pub tags: Arc<[String]>,

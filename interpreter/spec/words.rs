@@ -11,6 +11,8 @@ pub(crate) const UNITS: [(&str, i128); 8] = [
     ("TB", 1_000_000_000_000),
 ];
 
+pub(crate) const PER_CENT_HELP: &str = "`%` is the remainder, and not per cent: for 1%, write `0.01`";
+
 /// Whether an expression can refer to something by this name.
 pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_alphabetic() || c == '_') && text.chars().all(continues_name)

@@ -1,5 +1,6 @@
 //! Finds and reads the spec files below the paths given.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -32,8 +33,16 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<Origin>, Problem> {
         let walk = WalkDir::new(root).follow_links(true).sort_by_key(|entry| entry.path().with_extension(""));
         let before = origins.len();
         for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.depth(), entry.path())) {
-            // Ignore errors on hidden entries: an editor's lock file is often a hidden, dangling link.
-            if entry.as_ref().is_err_and(|error| error.path().is_some_and(|path| is_hidden(error.depth(), path))) {
+            // A link that leads nowhere, or back up, hides no spec unless it is named as one. An editor's lock is such a
+            // link, with a hidden name.
+            let is_harmless = |error: &walkdir::Error| {
+                let is_stray_link = |path: &Path| path.is_symlink() && !is_spec(path) && error.depth() > 0;
+                let leads_nowhere = error.io_error().is_none_or(|error| error.kind() != ErrorKind::PermissionDenied);
+                error
+                    .path()
+                    .is_some_and(|path| is_hidden(error.depth(), path) || (is_stray_link(path) && leads_nowhere))
+            };
+            if entry.as_ref().is_err_and(is_harmless) {
                 continue;
             }
             let entry = entry.map_err(|error| {

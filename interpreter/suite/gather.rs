@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Origin, Selection, ShardChoice};
+use super::{Origin, Picked, Selection, ShardChoice};
 use crate::plan::{self, Settings};
 use crate::spec::{Node, Problem, SpecFile, Trial};
 
@@ -22,6 +22,12 @@ impl Suite {
     pub fn gather(origins: Vec<Origin>, selection: &Selection, settings: &Settings) -> Result<Suite, Vec<Problem>> {
         let (files, unread) = super::load(origins);
         let all = super::expand(&files, settings).map_err(|problems| [unread.clone(), problems].concat())?;
+        if let Some(last) =
+            selection.pick.as_ref().map(Picked::last).filter(|last| *last > all.len() && unread.is_empty())
+        {
+            let problem = Problem::new(format!("--pick names trial {last}, and these paths have {}", all.len()));
+            return Err(vec![problem.help("the numbers hold only for the paths and specs of the run that gave them")]);
+        }
         let selected = selection.select(&all);
         let shard = selection.shard.filter(|_| !selected.is_empty());
         let chosen = shard.map_or_else(|| selected.clone(), |shard| shard.share(&selected));

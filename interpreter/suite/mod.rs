@@ -2,6 +2,7 @@
 
 mod discover;
 mod gather;
+mod pick;
 mod select;
 #[cfg(test)]
 mod tests;
@@ -10,5 +11,6 @@ mod trials;
 use discover::load;
 pub(crate) use discover::{Origin, find};
 pub(crate) use gather::Suite;
+pub(crate) use pick::Picked;
 pub(crate) use select::{Selection, Shard, ShardChoice};
 pub(crate) use trials::expand;

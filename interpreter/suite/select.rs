@@ -5,6 +5,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Picked;
 use crate::spec::Trial;
 
 /// The part of a selection that one run took.
@@ -32,6 +33,9 @@ pub(crate) struct Selection {
     /// Only trials with one of these tags; repeatable
     #[arg(long, value_name = "TAG", env = "GPUSPEC_TAG", value_delimiter = ',')]
     pub tag: Vec<String>,
+    /// Only the trials with these numbers among all those of the paths, as 1-17,20; a `repeat:` line may have it
+    #[arg(long, value_name = "NUMBERS", env = "GPUSPEC_PICK")]
+    pub pick: Option<Picked>,
     /// Only the Kth of N even shares of the chosen trials, K from 1
     #[arg(long, value_name = "K/N", env = "GPUSPEC_SHARD")]
     pub shard: Option<ShardChoice>,
@@ -63,7 +67,12 @@ impl Selection {
     /// Applies the filters and tags.
     pub fn select(&self, trials: &[Trial]) -> Vec<Trial> {
         let is_tagged = |trial: &Trial| self.tag.is_empty() || self.tag.iter().any(|tag| trial.tags.contains(tag));
-        trials.iter().filter(|trial| is_tagged(trial) && self.admits_name(&trial.name)).cloned().collect()
+        let is_picked = |trial: &Trial| self.pick.as_ref().is_none_or(|picked| picked.contains(trial.number));
+        trials
+            .iter()
+            .filter(|trial| is_tagged(trial) && is_picked(trial) && self.admits_name(&trial.name))
+            .cloned()
+            .collect()
     }
 }
 

@@ -30,6 +30,7 @@ pub(crate) fn expand(files: &[Arc<SpecFile>], settings: &Settings) -> Result<Vec
             firsts.push((
                 Trial {
                     name: String::new(),
+                    number: 0,
                     file: file.clone(),
                     check: Arc::new(check.clone()),
                     tags: tags.into(),
@@ -43,7 +44,7 @@ pub(crate) fn expand(files: &[Arc<SpecFile>], settings: &Settings) -> Result<Vec
     let mut trials = Vec::with_capacity(total);
     for (first, count) in firsts {
         for combination in 0..count {
-            let mut trial = Trial { combination, ..first.clone() };
+            let mut trial = Trial { number: trials.len() + 1, combination, ..first.clone() };
             let labels: Vec<&str> = trial.rows().map(|(_, row)| &row.label[..]).collect();
             let parameters = if labels.is_empty() { String::new() } else { format!("[{}]", labels.join(",")) };
             trial.name = format!("{}::{}{parameters}", trial.file.prefix, trial.check.args[0].text());

@@ -272,7 +272,11 @@ impl<'a> Parser<'a> {
             }
             (Word::End, _) => {
                 let message = format!("a value must follow this `{}`", &self.text[self.last.clone()]);
-                return refuse(self.last.clone(), message, "an expression with spaces needs quotes round all of it");
+                let help = match &self.text[self.last.clone()] {
+                    "%" => crate::spec::PER_CENT_HELP,
+                    _ => "add the value, or remove the sign",
+                };
+                return refuse(self.last.clone(), message, help);
             }
         };
         let start = self.advance()?.range.start;

@@ -10,7 +10,7 @@ use crate::source::{Compiled, Form, Language, Source};
 /// The extension and the contents of a kernel's binary. WGSL needs no `compiled`, unless it has `define`s.
 pub fn binary_file(source: &Source, compiled: Option<&Compiled>) -> Option<(&'static str, Vec<u8>)> {
     if (source.language, &source.form) == (Language::Wgsl, &Form::RunTime) {
-        let text = compiled.map_or(source.text.as_str().into(), |compiled| String::from_utf8_lossy(&compiled.code));
+        let text = compiled.map_or(source.text(), |compiled| String::from_utf8_lossy(&compiled.code));
         return Some(("spv", to_spirv(&text, &source.entry, compiled.map_or(&[], |compiled| &compiled.overrides))?));
     }
     let code = &compiled?.code;

@@ -1,5 +1,6 @@
 //! Kernels in a vendor's own language, before and after compilation.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -32,7 +33,8 @@ pub enum Form {
 pub struct Source {
     pub language: Language,
     pub form: Form,
-    pub text: String,
+    /// As the file has it, so that C++ in an older encoding reaches its compiler unchanged.
+    pub bytes: Vec<u8>,
     /// Where `#include "…"` and a relative `-I` start from.
     pub directory: Option<PathBuf>,
     /// As written in the source: `saxpy`, `scale<float>`.
@@ -53,7 +55,7 @@ impl Source {
         Source {
             language,
             form: Form::RunTime,
-            text: text.to_owned(),
+            bytes: text.into(),
             directory: None,
             entry: entry.to_owned(),
             options: Vec::new(),
@@ -62,6 +64,10 @@ impl Source {
             named: Vec::new(),
             target: target.to_owned(),
         }
+    }
+
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.bytes)
     }
 
     /// Without one, compiling is quick and cannot crash the process.

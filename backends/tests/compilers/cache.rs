@@ -62,7 +62,7 @@ fn each_edit_is_seen(language: Language, form: Form) {
     is_new(&source, "a forced header");
     source.options[5] = "-DD=2000".into();
     is_new(&source, "an option");
-    source.text = text.replace("+ D", "- D");
+    source.bytes = text.replace("+ D", "- D").into();
     is_new(&source, "the kernel");
     source.target = if language == Language::Cuda { "sm_80" } else { "gfx1100" }.into();
     is_new(&source, "the target");

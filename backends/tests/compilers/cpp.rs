@@ -83,7 +83,9 @@ fn an_error_has_its_place_in_the_users_text(language: Language) {
 
 fn only_the_compiler_rejects_a_kernel(language: Language) {
     let sound = source(language, "__global__ void k() {}", &[]);
-    assert!(invalidity(&Source { text: format!("{}\0 junk", sound.text), ..sound.clone() }).contains("zero byte"));
+    assert!(
+        invalidity(&Source { bytes: format!("{}\0 junk", sound.text()).into(), ..sound.clone() }).contains("zero byte")
+    );
     for (name, value, words) in [("a-b", 1, "the name of a macro"), ("N", 1 << 64, "no C++ integer")] {
         let defines = vec![(name.to_owned(), Define::Integer(value))];
         assert!(invalidity(&Source { defines, ..sound.clone() }).contains(words));

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use gpuspec_backends::Elem;
 
 use super::compare::{Bounds, Comparator, Wanted};
+use super::pattern::Common;
+use super::shown::{self, Shown};
 use super::{Readings, explain};
 use crate::execute::ledger::{Packed, Stored};
 use crate::execute::poison::PoisonScanner;
@@ -17,7 +19,6 @@ use crate::plan::model::{Data, Expectation, Part, Rule, Tolerance};
 
 /// How many of the first wrong elements are kept to be shown.
 const SHOWN: usize = 8;
-const MOST_INPUTS_SHOWN: usize = 3;
 /// Far more than a GPU has. A `unit=` that reads garbage could give a number for every element.
 const MOST_UNITS: usize = 4096;
 pub(super) const HISTOGRAM_ENTRIES: usize = 34;
@@ -34,7 +35,7 @@ pub(super) struct Sample {
     /// Infinite where it is no number.
     pub ulps: f64,
     pub is_poison: bool,
-    pub inputs: Vec<Option<u64>>,
+    pub inputs: Vec<String>,
 }
 
 #[derive(Default)]
@@ -49,6 +50,9 @@ pub(super) struct Tally {
     pub histogram: Vec<u64>,
     /// The wrong elements of each compute unit, under `unit=`.
     pub units: BTreeMap<i128, u64>,
+    pub common: Option<Box<Common>>,
+    /// The right element that uses the most of its tolerance, after that share.
+    pub closest_call: Option<(f64, Sample)>,
 }
 
 impl Tally {
@@ -66,6 +70,12 @@ impl Tally {
         for (cell, count) in later.cells {
             *self.cells.entry(cell).or_default() += count;
         }
+        self.common = self.common.into_iter().chain(later.common).reduce(|own, later| Box::new(own.join(*later)));
+        self.closest_call = self
+            .closest_call
+            .into_iter()
+            .chain(later.closest_call)
+            .reduce(|own, later| if later.0 > own.0 { later } else { own });
         later.units.into_iter().for_each(|(unit, count)| count_unit(&mut self.units, unit, count));
         self.histogram.resize(self.histogram.len().max(later.histogram.len()), 0);
         self.histogram.iter_mut().zip(later.histogram).for_each(|(total, count)| *total += count);
@@ -85,7 +95,7 @@ pub(super) struct BatchJudge<'a> {
     pub expectation: &'a Expectation,
     pub comparator: Comparator,
     /// The inputs that are shown beside a wrong element.
-    pub shown: Vec<Input>,
+    pub shown: Vec<Shown<'a>>,
     /// With no cells yet.
     pub map: ErrorMap,
     scanner: PoisonScanner,
@@ -105,25 +115,12 @@ impl<'a> BatchJudge<'a> {
             Rule::Equals(_, tolerance) => Comparator::new(layout.elem, tolerance.bitwise, tolerance.signed_zero),
             Rule::Holds(_) => Comparator::new(layout.elem, false, false),
         };
-        let subject = Input { buffer: expectation.part.buffer, view: View::Got };
-        let mut shown = Vec::new();
-        for (input, indices) in expectation.trees().into_iter().flat_map(Tree::reads) {
-            if indices.is_empty()
-                && input != subject
-                && !layouts[input.buffer].is_host
-                && input.view != View::Reference
-                && !shown.contains(&input)
-                && shown.len() < MOST_INPUTS_SHOWN
-            {
-                shown.push(input);
-            }
-        }
         BatchJudge {
             layouts,
             layout,
             expectation,
             comparator,
-            shown,
+            shown: shown::inputs(expectation, layouts),
             map: explain::empty_map(layout),
             scanner,
             readings,
@@ -144,8 +141,11 @@ impl<'a> BatchJudge<'a> {
         }
         let got = held.bits(at)?;
         let poisoned = self.scanner.scan(at, &got);
+        let mut closest_call = None;
         let wrong = match &self.expectation.rule {
-            Rule::Equals(data, tolerance) => self.unequal(&evaluator, data, tolerance, at, &got)?,
+            Rule::Equals(data, tolerance) => {
+                self.unequal(&evaluator, (data, tolerance), at, &got, &mut closest_call)?
+            }
             Rule::Holds(condition) => {
                 let holds = self.readings.during(
                     inputs,
@@ -161,29 +161,22 @@ impl<'a> BatchJudge<'a> {
             }
         };
         let mut tally = Tally { judged: got.len() as u64, wrong: wrong.len() as u64, ..Tally::default() };
-        // No unit has made an element that was never written.
-        let made = wrong.iter().filter(|(lane, _)| poisoned.binary_search(lane).is_err());
-        tally.units = self.units(&evaluator, made.map(|(lane, _)| at.get(*lane)));
-        for (lane, wanted) in wrong {
+        let sample = |lane: usize, wanted: Option<Wanted>| {
             let ulps = wanted.map_or(0.0, |wanted| {
                 self.comparator.distance(got[lane], wanted.exact) / self.comparator.ulp(wanted.exact)
             });
-            let ulps = if ulps.is_nan() { f64::INFINITY } else { ulps };
-            let is_poison = poisoned.binary_search(&lane).is_ok();
-            self.count(
-                &mut tally,
-                Sample { index: at.get(lane), got: got[lane], wanted, ulps, is_poison, inputs: Vec::new() },
-            );
-        }
+            let (ulps, is_poison) =
+                (if ulps.is_nan() { f64::INFINITY } else { ulps }, poisoned.binary_search(&lane).is_ok());
+            Sample { index: at.get(lane), got: got[lane], wanted, ulps, is_poison, inputs: Vec::new() }
+        };
+        tally.closest_call = closest_call.map(|(share, lane, wanted)| (share, sample(lane, Some(wanted))));
+        // No unit has made an element that was never written.
+        let made = wrong.iter().filter(|(lane, _)| poisoned.binary_search(lane).is_err());
+        tally.units = self.units(&evaluator, made.map(|(lane, _)| at.get(*lane)));
+        wrong.into_iter().for_each(|(lane, wanted)| self.count(&mut tally, sample(lane, wanted)));
         for sample in tally.first.iter_mut().chain(&mut tally.worst) {
-            let bits = |input: &Input| {
-                let elem = self.layouts[input.buffer].elem;
-                evaluator
-                    .bits(&Tree::read(*input, elem, Vec::new()), elem, &Positions::one(sample.index))
-                    .ok()
-                    .map(|bits| bits[0])
-            };
-            sample.inputs = self.shown.iter().map(bits).collect();
+            sample.inputs =
+                self.shown.iter().map(|input| input.value(&evaluator, self.layouts, sample.index)).collect();
         }
         Ok(tally)
     }
@@ -216,14 +209,15 @@ impl<'a> BatchJudge<'a> {
             && expr::holds(size, bytes, &evaluator.bits(tree, elem, at)?))
     }
 
-    /// The wrong lanes, each with the value that it should have.
+    /// The wrong lanes, each with the value that it should have. `closest_call` gets the right one that uses the most of
+    /// its tolerance, after that share.
     fn unequal(
         &self,
         evaluator: &Evaluator<'_>,
-        data: &Data,
-        tolerance: &Tolerance,
+        (data, tolerance): (&Data, &Tolerance),
         at: &Positions,
         got: &[u64],
+        closest_call: &mut Option<(f64, usize, Wanted)>,
     ) -> Result<Vec<(usize, Option<Wanted>)>, EvalError> {
         let (elem, part) = (self.layout.elem, &self.expectation.part);
         let (bits, exact) = expected(evaluator, (elem, part), data, tolerance, at)?;
@@ -258,6 +252,11 @@ impl<'a> BatchJudge<'a> {
                     format!("the tolerance is infinite at element {}, so any number would pass there", at.get(lane)),
                     "keep it finite, with `min(…)` or `?:`",
                 ));
+            } else {
+                let share = self.comparator.share(got[lane], wanted, bounds);
+                if share > closest_call.map_or(0.0, |(most, ..)| most) {
+                    *closest_call = Some((share, lane, wanted));
+                }
             }
         }
         Ok(wrong)
@@ -265,6 +264,11 @@ impl<'a> BatchJudge<'a> {
 
     fn count(&self, tally: &mut Tally, sample: Sample) {
         let map = &self.map;
+        let (shape, expected) = (&self.layout.shape, sample.wanted.map(|wanted| wanted.bits));
+        match &mut tally.common {
+            Some(common) => common.add(sample.index, shape, sample.got, expected),
+            None => tally.common = Some(Box::new(Common::new(sample.index, shape, sample.got, expected))),
+        }
         tally.poisoned += u64::from(sample.is_poison);
         *tally
             .cells

@@ -13,6 +13,11 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
+    /// The distance that `abs` and `rel` allow together.
+    fn near(self, wanted: Wanted) -> f64 {
+        self.abs.unwrap_or(0.0) + self.rel.map_or(0.0, |rel| rel * wanted.exact.to_f64().abs())
+    }
+
     pub fn is_infinite(self) -> bool {
         [self.abs, self.rel, self.ulp].contains(&Some(f64::INFINITY))
     }
@@ -59,9 +64,17 @@ impl Comparator {
             }
         }
         let distance = self.distance(got, wanted.exact);
-        let near = bounds.abs.unwrap_or(0.0) + bounds.rel.map_or(0.0, |rel| rel * wanted.exact.to_f64().abs());
-        let is_near = bounds.abs.or(bounds.rel).is_some() && distance <= near;
+        let is_near = bounds.abs.or(bounds.rel).is_some() && distance <= bounds.near(wanted);
         distance.is_finite() && (is_near || bounds.ulp.is_some_and(|ulp| distance / self.ulp(wanted.exact) <= ulp))
+    }
+
+    /// How much of its tolerance an accepted element uses, up to 1. One that is right as a rounding uses none.
+    #[inline]
+    pub fn share(&self, got: u64, wanted: Wanted, bounds: Bounds) -> f64 {
+        let allowed = bounds.near(wanted).max(bounds.ulp.map_or(0.0, |ulp| ulp * self.ulp(wanted.exact)));
+        Some(self.distance(got, wanted.exact) / allowed)
+            .filter(|share| *share <= 1.0 && got != wanted.bits)
+            .unwrap_or(0.0)
     }
 
     /// Whether the expected value's rounding is right too. A value that the type cannot hold becomes NaN, infinity or the

@@ -14,6 +14,7 @@ use crate::execute::memory::{STAGING_BYTES, pipeline};
 use crate::execute::poison::{PoisonScanner, Scanned};
 use crate::execute::protocol::StepResult;
 use crate::expr::{self, BufferId, Elements, Input, Positions, Tree, View};
+use crate::outcome::WorstError;
 use crate::plan::model::{Expectation, Part, Plan, StepId};
 
 /// Chosen elements that lie closer than this are fetched together.
@@ -108,11 +109,11 @@ impl Chunked {
 }
 
 impl Judge<'_, '_> {
-    pub(super) fn expect(&mut self, expectation: &Expectation) -> StepResult {
+    pub(super) fn expect(&mut self, expectation: &Expectation) -> StepResult<Option<WorstError>> {
         if let Some(formula) = &expectation.on_device
             && self.can_judge_on_device(formula)
         {
-            return self.expect_on_device(expectation, formula);
+            return self.expect_on_device(expectation, formula).map(|()| None);
         }
         let part = &expectation.part;
         // A later pass need only judge the elements that looked like poison.
@@ -131,7 +132,11 @@ impl Judge<'_, '_> {
         self.expect_on_host(expectation, &chosen)
     }
 
-    pub(super) fn expect_on_host(&mut self, expectation: &Expectation, chosen: &Chosen) -> StepResult {
+    pub(super) fn expect_on_host(
+        &mut self,
+        expectation: &Expectation,
+        chosen: &Chosen,
+    ) -> StepResult<Option<WorstError>> {
         let (part, trees) = (&expectation.part, expectation.trees());
         let is_costly = trees.iter().any(|tree| self.ledger.is_costly(tree));
         let (mut chunked, reach) = self.chunked_buffers(expectation);
@@ -164,7 +169,11 @@ impl Judge<'_, '_> {
             judge_chunk,
         )?;
         let tally = tallies.into_iter().fold(Tally::default(), Tally::join);
-        if tally.wrong > expectation.outliers { Err(judge.explain(tally).into()) } else { Ok(()) }
+        if tally.wrong > expectation.outliers {
+            Err(judge.explain(tally).into())
+        } else {
+            Ok(judge.worst_error(&tally))
+        }
     }
 
     /// The buffers to fetch in chunks, with the one under test first, and the number of elements in a chunk.

@@ -7,7 +7,7 @@ use gpuspec_backends::Elem;
 
 use super::batch::{BatchJudge, Sample, Tally, constant_bound};
 use crate::expr::{self, Layout, Number, Tree};
-use crate::outcome::{Element, ErrorMap, Failure, Kind, Mismatch};
+use crate::outcome::{Element, ErrorMap, Failure, Kind, Mismatch, WorstError};
 use crate::plan::model::{Rule, Tolerance};
 
 /// Errors this small are most likely rounding.
@@ -115,8 +115,23 @@ impl BatchJudge<'_> {
         Failure { help, mismatch: Some(self.mismatch(tally)), ..Failure::new(kind, message) }
     }
 
+    /// Of an expectation that has passed. It has none unless it has a tolerance.
+    pub fn worst_error(&self, tally: &Tally) -> Option<WorstError> {
+        let Rule::Equals(_, tolerance) = &self.expectation.rule else { return None };
+        tolerance.bounds().next().map(|_| WorstError {
+            place: String::new(),
+            buffer: self.layout.name.clone(),
+            share: tally.closest_call.as_ref().map_or(0.0, |(share, _)| *share),
+            element: tally.closest_call.as_ref().map(|(_, sample)| self.element(sample, true)),
+            outliers: tally.wrong,
+        })
+    }
+
     fn mismatch(&self, tally: Tally) -> Mismatch {
         let worst = tally.worst.as_ref().filter(|_| tally.wrong > 1).map(|worst| worst.index);
+        let (shape, range) = (&self.layout.shape, &self.expectation.part.range);
+        let pattern =
+            tally.common.and_then(|it| it.words(shape, range, tally.judged, |bits| value(self.layout.elem, bits)));
         let mut samples = tally.first;
         samples.extend(tally.worst.filter(|worst| samples.iter().all(|sample| sample.index != worst.index)));
         Mismatch {
@@ -124,7 +139,7 @@ impl BatchJudge<'_> {
             shape: self.layout.shape.clone(),
             judged: tally.judged,
             wrong: tally.wrong,
-            inputs: self.shown.iter().map(|input| input.describe(self.layouts)).collect(),
+            inputs: self.shown.iter().map(|input| input.heading(self.layouts)).collect(),
             elements: samples
                 .iter()
                 .map(|sample| self.element(sample, worst == Some(sample.index) && !sample.is_poison))
@@ -134,19 +149,15 @@ impl BatchJudge<'_> {
                 ..self.map.clone()
             },
             ulp_histogram: tally.histogram,
+            pattern,
         }
     }
 
     fn element(&self, sample: &Sample, worst: bool) -> Element {
         let elem = self.layout.elem;
-        let inputs = self
-            .shown
-            .iter()
-            .zip(&sample.inputs)
-            .map(|(input, bits)| bits.map_or("-".to_owned(), |bits| value(self.layouts[input.buffer].elem, bits)));
         Element {
             index: sample.index,
-            inputs: inputs.collect(),
+            inputs: sample.inputs.clone(),
             expected: match sample.wanted {
                 None => "the condition".to_owned(),
                 // The type cannot hold the value, so its rounding would show as equal to the wrong element.

@@ -8,7 +8,9 @@ mod explain;
 mod inputs;
 mod judged;
 mod on_device;
+mod pattern;
 mod readings;
+mod shown;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -21,6 +23,7 @@ use super::ledger::Ledger;
 use super::memory::DeviceMemory;
 use super::poison::{PoisonMatches, PoisonTracker};
 use super::protocol::StepResult;
+use crate::outcome::WorstError;
 use crate::plan::model::{Action, Plan, Step, StepId};
 
 /// The judge of one step.
@@ -41,11 +44,12 @@ impl Judge<'_, '_> {
         self.readings.take().is_empty() && step.effects().is_condition
     }
 
+    /// An `expect` that passes with a tolerance gives its worst error.
     #[deny(clippy::wildcard_enum_match_arm)]
-    pub fn judge(&mut self, action: &Action) -> StepResult {
+    pub fn judge(&mut self, action: &Action) -> StepResult<Option<WorstError>> {
         match action {
             Action::Expect(expectation) => self.expect(expectation),
-            Action::Assert(assertion) => self.assert(assertion),
+            Action::Assert(assertion) => self.assert(assertion).map(|()| None),
             Action::Allocate { .. }
             | Action::Free { .. }
             | Action::Write { .. }
@@ -64,7 +68,7 @@ impl Judge<'_, '_> {
             | Action::Graph { .. }
             | Action::Replay { .. }
             | Action::Sync(_)
-            | Action::Bench { .. } => Ok(()),
+            | Action::Bench { .. } => Ok(None),
         }
     }
 }

@@ -56,7 +56,7 @@ impl Judge<'_, '_> {
         if self.poison.may_lie_in(part.buffer) {
             self.poison.repeat_whole_step();
         }
-        self.expect_on_host(expectation, &Chosen::Only(samples))
+        self.expect_on_host(expectation, &Chosen::Only(samples)).map(drop)
     }
 
     /// Changes each element, or changes it back.

@@ -52,7 +52,7 @@ impl Judge<'_, '_> {
         };
         let is_noticed = match judged {
             Err(Halt::Failed(it)) if it.kind.is_wrong_result() || it.kind == Kind::Spec => true,
-            judged => judged.map(|()| false)?,
+            judged => judged.map(|_| false)?,
         };
         self.memory.call(|device| device.write(region, &saved, None))?;
         Ok(Some(Probe { step: self.step, damage, is_noticed }))

@@ -14,6 +14,14 @@ steps again { do again; }; steps own_x { buffer x u8 1; }"##;
 
 const EXPRESSIONS: &str = r#"
 assert "1 +"
+expect x 1 rel="1%"
+write x n+
+buffer y i4 4
+buffer y float 4
+buffer y f23 4
+let t uint32_t
+let name sinf
+write x "__expf(x)"
 assert "widht > 1"
 assert "q"
 assert "x > 0"
@@ -117,6 +125,7 @@ compute x 1 grid="1, 1, 1, 1"
 compute x 1 block=0
 repeat 0 { sync; }
 repeat 100000 { sync; }
+repeat 1e9 { tags a; }
 repeat 20000 { write x "i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i+i"; }
 do agian
 do again

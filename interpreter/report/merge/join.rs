@@ -85,7 +85,13 @@ fn join(runs: &[Report], missing_devices: BTreeSet<String>) -> Report {
         .map(|(_, run, result)| TrialResult { device: new_id(run, &result.device), ..result.clone() })
         .collect();
 
-    let unfinished = runs.iter().filter(|run| !run.complete).map(|run| format!("{} did not finish", describe(run)));
+    let unfinished = runs.iter().filter(|run| !run.complete).map(|run| {
+        format!(
+            "{} did not finish{}",
+            describe(run),
+            run.gaps.first().map(|why| format!(": {why}")).unwrap_or_default()
+        )
+    });
     let lost = columns::gaps(&columns, &devices, runs);
     // A run with no device has no results, so list it as a gap or it would go unnoticed.
     let idle = runs.iter().filter(|run| run.complete && run.devices.is_empty());
@@ -116,6 +122,7 @@ fn record(run: &Report, columns: Vec<String>) -> Run {
         seconds: run.seconds,
         shard: run.shard.clone(),
         devices: run.devices.clone(),
+        gaps: run.gaps.clone(),
         columns,
         results: Vec::new(),
         other: run.other.clone(),

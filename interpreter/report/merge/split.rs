@@ -43,6 +43,7 @@ pub(in crate::report) fn split(mut report: Report) -> Vec<Report> {
             seconds: run.seconds,
             shard: run.shard,
             devices: run.devices,
+            gaps: run.gaps,
             results,
             changes,
             other: report.other.clone().into_iter().chain(run.other).collect(),

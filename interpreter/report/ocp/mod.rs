@@ -142,6 +142,9 @@ fn findings(result: &TrialResult, device: &DeviceRecord, diagnosis_type: &str) -
     artifacts.extend(
         rounds.map(|(name, value)| json!({ "measurement": { "name": name, "value": value, "unit": "count" } })),
     );
+    artifacts.extend(result.worst_errors.iter().map(|worst| {
+        json!({ "measurement": { "name": format!("tolerance_used.{}", escape_controls(&worst.place)), "value": worst.share } })
+    }));
     artifacts.extend(result.benches.iter().flat_map(|bench| measurements(bench, &hardware)));
 
     let mut diagnosis = json!({ "verdict": format!("gpuspec-{}", result.verdict_word()), "type": diagnosis_type });

@@ -16,12 +16,7 @@ pub(crate) fn failure(result: &TrialResult, device: &DeviceRecord, color: bool) 
     let title = format!("{word} {name}  ({}{})", escape_controls(&device.title()), runtime(result));
     let mut lines = vec![title, details(result, color)];
     if !result.output.trim().is_empty() {
-        let speaker = match result.kind {
-            Some(Kind::Compile) => "compiler",
-            Some(Kind::Race) => "sanitizer",
-            _ => "device",
-        };
-        lines.push(format!("  the {speaker} printed:"));
+        lines.push(format!("  the {} printed:", speaker(result)));
         let output = escape_controls_in_lines(result.output.trim_end());
         lines.extend(output.lines().take(MOST_PRINTED_LINES).map(|line| format!("    | {line}")));
         let more = output.lines().skip(MOST_PRINTED_LINES).count();
@@ -30,6 +25,15 @@ pub(crate) fn failure(result: &TrialResult, device: &DeviceRecord, color: bool) 
     lines.extend(result.repeat.iter().map(|command| format!("  repeat: {}", escape_controls(command))));
     lines.extend(round_lines(result).iter().map(|line| format!("  {}", escape_controls(line))));
     lines.join("\n")
+}
+
+/// Who printed its output.
+pub(in crate::report) fn speaker(result: &TrialResult) -> &'static str {
+    match result.kind {
+        Some(Kind::Compile) => "compiler",
+        Some(Kind::Race) => "sanitizer",
+        _ => "device",
+    }
 }
 
 /// How often a trial ran under `--for`, and each failure that was kept.
@@ -47,7 +51,10 @@ pub(in crate::report) fn round_lines(result: &TrialResult) -> Vec<String> {
 pub(crate) fn line(result: &TrialResult, device: &DeviceRecord, color: bool) -> String {
     let word = paint(&format!("{:5}", word(result.status)), style_of(result.status), color);
     let time = if result.status.ran() { format!(", {}", units::time(result.seconds)) } else { String::new() };
-    let notes: Vec<String> = reason(result).into_iter().chain(result.benches.iter().map(units::bench)).collect();
+    let worst = result.worst_errors.iter().filter(|it| it.element.is_some()).max_by(|a, b| a.share.total_cmp(&b.share));
+    let worst = worst.map(|worst| format!("worst error {}", escape_controls(&units::worst_error(worst))));
+    let notes: Vec<String> =
+        reason(result).into_iter().chain(worst).chain(result.benches.iter().map(units::bench)).collect();
     let line = format!(
         "{word} {}  ({}{}{time})  {}",
         escape_controls(&result.name),
@@ -85,6 +92,8 @@ pub(crate) fn stable(results: &[TrialResult]) -> String {
 fn details(result: &TrialResult, color: bool) -> String {
     let mut lines = vec![excerpt(message(result), result.place.as_ref(), color)];
     lines.extend(result.mismatch.iter().flat_map(table));
+    let notes = result.mismatch.iter().flat_map(|mismatch| &mismatch.pattern).chain(&result.notes);
+    lines.extend(notes.map(|note| format!("  note: {}", escape_controls(note))));
     let note = (result.status == Status::Flaky).then_some("it failed like this, then passed when it was tried again");
     for (label, text) in [("flaky", note), ("expected", result.expected.as_deref()), ("help", result.help.as_deref())] {
         lines.extend(

@@ -1,5 +1,7 @@
 //! Colour, and keeping users' text from acting on the terminal.
 
+use std::path::Path;
+
 use clap::builder::styling::{AnsiColor, Style};
 
 use crate::report::model::Status;
@@ -42,6 +44,11 @@ fn escape(text: &str, keep: &[char]) -> String {
         }
     }
     safe
+}
+
+/// So that it cannot be taken for an option.
+pub(crate) fn path_argument(path: &Path) -> String {
+    format!("{}{}", if path.as_os_str().as_encoded_bytes().starts_with(b"-") { "./" } else { "" }, path.display())
 }
 
 /// The words as a shell would read them.

@@ -1,6 +1,6 @@
 //! Counts, times and rates in words.
 
-use crate::outcome::{Bench, figures, rate};
+use crate::outcome::{Bench, WorstError, figures, rate};
 
 /// `1 check`, `2 checks`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
@@ -15,6 +15,15 @@ pub(super) fn time(seconds: f64) -> String {
         ..1.0 => format!("{} ms", figures(seconds * 1e3)),
         _ => format!("{} s", figures(seconds)),
     }
+}
+
+/// As `1.52 ulp, 76% of its tolerance`.
+pub(in crate::report) fn worst_error(worst: &WorstError) -> String {
+    let outliers =
+        (worst.outliers > 0).then(|| format!(", apart from {}", counted(worst.outliers as usize, "outlier")));
+    let share = if worst.share < 0.01 { "under 1".to_owned() } else { format!("{:.0}", 100.0 * worst.share) };
+    let error = worst.element.as_ref().map(|element| format!("{}, {share}% of its tolerance", element.error));
+    error.unwrap_or("none".to_owned()) + &outliers.unwrap_or_default()
 }
 
 /// A time into a run, as `2:07:09`.

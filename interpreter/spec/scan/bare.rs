@@ -1,7 +1,7 @@
 //! Classifies an unquoted word as text or a number, or explains why it is not valid.
 
 use super::lex::TokenKind;
-use crate::spec::words::{brief, unit_like};
+use crate::spec::words::{PER_CENT_HELP, brief, unit_like};
 
 const KEYWORDS: [&str; 6] = ["true", "false", "inf", "-inf", "nan", "null"];
 
@@ -124,6 +124,7 @@ fn malformed(word: &str, radix: u32) -> Refusal {
         Ok(_) => {
             format!("a number takes no suffix: write `{}`; text that starts with a digit needs quotes", brief(digits))
         }
+        Err(_) if word.strip_suffix('%').is_some_and(|number| number.parse::<f64>().is_ok()) => PER_CENT_HELP.into(),
         Err(_) => return needs_quotes(word),
     };
     (format!("`{shown}` is no number"), help)

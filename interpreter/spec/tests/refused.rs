@@ -158,7 +158,7 @@ fn limits_are_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
     for (size, fits) in [(4 << 20, true), ((4 << 20) + 1, false)] {
         fs::write(&file, " ".repeat(size)).unwrap();
-        assert_eq!(spec::read_text(&Location::Disk(file.path().into())).is_ok(), fits);
+        assert_eq!(spec::load::read_bytes(&Location::Disk(file.path().into())).is_ok(), fits);
     }
 }
 

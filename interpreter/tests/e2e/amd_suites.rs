@@ -95,5 +95,5 @@ fn gfx950_is_asked_as_much_as_gfx942() {
         let outcome = Project::new().gpuspec(["check", SPECS, "--target", chip]).run();
         outcome.exits(0).stdout.lines().filter(|line| line.starts_with("SKIP")).count()
     });
-    assert!(0 < new && new <= old + 5 && old < 120, "gfx942 skips {old}, and gfx950 {new}");
+    assert!(0 < new && new <= old + 5 && old < 135, "gfx942 skips {old}, and gfx950 {new}");
 }

@@ -13,6 +13,7 @@ mod doctor;
 mod driver_faults;
 mod emit;
 mod examples;
+mod explanations;
 mod formulas;
 mod harness;
 mod hip;
@@ -29,6 +30,7 @@ mod rounds;
 mod runtime_steps;
 mod runtimes;
 mod save;
+mod saved_files;
 mod sensors;
 mod source_kernels;
 mod streams;
@@ -58,6 +60,8 @@ fn main() -> std::process::ExitCode {
         rounds::tests(),
         sensors::tests(),
         burn::tests(),
+        explanations::tests(),
+        saved_files::tests(),
         cuda::tests(),
         runtimes::tests(),
         runtime_steps::tests(),

@@ -67,7 +67,7 @@ fn run_time_files(build: &Build, rtc: &Rtc) -> Option<Vec<u8>> {
     }
     let mut headers = Headers::new(&folders, &toolkit);
     headers.follow_text(build.options.others.join("\n").as_bytes())?;
-    headers.follow_text(build.program.as_bytes())?;
+    headers.follow_text(&build.program)?;
     for header in &build.options.forced {
         headers.follow_forced(header)?;
     }

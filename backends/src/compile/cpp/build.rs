@@ -32,7 +32,7 @@ pub(crate) struct Build<'a> {
     pub source: &'a Source,
     pub compiler: Compiler,
     /// The full text that the compiler gets: the user's source and the wrapper around it.
-    pub program: String,
+    pub program: Vec<u8>,
     /// The user's options, with the source's folder and the toolkit's folders added to the include path.
     pub options: Options,
     /// Empty for an offline compiler, which knows its own.
@@ -96,7 +96,7 @@ impl<'a> Build<'a> {
         }
     }
 
-    fn run(&self, program: &str, kernels: &[&str], options: &Options) -> Result<Output, CompileError> {
+    fn run(&self, program: &[u8], kernels: &[&str], options: &Options) -> Result<Output, CompileError> {
         let Source { language, target, .. } = self.source;
         let rtc = match &self.compiler {
             Compiler::RunTime(rtc) => rtc,

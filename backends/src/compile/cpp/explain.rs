@@ -58,7 +58,7 @@ pub(super) fn explain(build: &Build<'_>, log: &str) -> CompileError {
     }
     let help = help(build, &error, absent, log).map(str::to_owned);
     match error.file {
-        USER => rejected(error.message.to_owned(), Some(error.place_in(&source.text)), help),
+        USER => rejected(error.message.to_owned(), Some(error.place_in(&source.text())), help),
         DEFINES if absent || says(error.message, &["unknown type name '__hip_", "identifier \"__nv_"]) => {
             CompileError::Unsupported(format!("this toolkit lacks a defined type: {}", error.message))
         }

@@ -53,7 +53,7 @@ impl Offline {
         beside.into_iter().map(|part| own.with_file_name(part)).chain([own.clone()]).chain(libraries).collect()
     }
 
-    pub(super) fn compile(&self, program: &str, options: &Options, target: &str) -> Result<Written, CompileError> {
+    pub(super) fn compile(&self, program: &[u8], options: &Options, target: &str) -> Result<Written, CompileError> {
         self.run(
             &self.for_device(if self.language == Language::Cuda { "-cubin" } else { "-c" }),
             program,
@@ -63,7 +63,7 @@ impl Offline {
     }
 
     /// A function that is defined nowhere is an error now, and not a crash when it is called.
-    pub(super) fn link(&self, program: &str, options: &Options, target: &str) -> Result<Written, CompileError> {
+    pub(super) fn link(&self, program: &[u8], options: &Options, target: &str) -> Result<Written, CompileError> {
         let mode = match self.language {
             Language::Cuda => ["-shared", "-O3", "-Xcompiler=-fPIC", "-Xlinker=--no-undefined", "-Lgpuspec-toolkit"],
             _ => ["-shared", "--hip-link", "-fPIC", "-Wl,--no-undefined", "-Lgpuspec-toolkit"],
@@ -72,7 +72,7 @@ impl Offline {
     }
 
     /// The program with every header that it reads.
-    pub fn preprocess(&self, program: &str, options: &Options, target: &str) -> Option<Vec<u8>> {
+    pub fn preprocess(&self, program: &[u8], options: &Options, target: &str) -> Option<Vec<u8>> {
         self.run(&self.for_device("-E"), program, options, target).ok()?.ok()
     }
 
@@ -84,7 +84,7 @@ impl Offline {
         }
     }
 
-    fn run(&self, mode: &[&str], program: &str, options: &Options, target: &str) -> Result<Written, CompileError> {
+    fn run(&self, mode: &[&str], program: &[u8], options: &Options, target: &str) -> Result<Written, CompileError> {
         let mut command = Command::new(&self.path);
         if self.language == Language::Cuda {
             refuse_shell_syntax(&options.others)?;
@@ -103,7 +103,7 @@ impl Offline {
             // `#include "../a.h"` looks beside the program first, and must find nobody else's file there.
             let folder = temporary.path().join("a/b/c/d/e/f/g/h");
             fs::create_dir_all(&folder)?;
-            fs::write(folder.join(FILE), forced.clone() + program)?;
+            fs::write(folder.join(FILE), [forced.as_bytes(), program].concat())?;
             options.folders.iter().zip(&links).try_for_each(|(real, link)| symlink(real, folder.join(link)))?;
             // Where NVIDIA's Python packages keep the runtime, which their nvcc does not know.
             symlink(

@@ -111,7 +111,7 @@ impl Rtc {
     pub(super) fn compile(
         &self,
         name: &str,
-        text: &str,
+        text: &[u8],
         headers: &[(String, &str)],
         kernels: &[&str],
         options: &[String],
@@ -121,8 +121,8 @@ impl Rtc {
         type Compile = unsafe extern "C" fn(Handle, c_int, Names) -> Status;
         type Lower = unsafe extern "C" fn(Handle, *const c_char, &mut *const c_char) -> Status;
         let (name, text) = (c_string(name)?, c_string(text)?);
-        let kernels = kernels.iter().map(|kernel| c_string(kernel)).collect::<Result<Vec<_>, _>>()?;
-        let options = options.iter().map(|option| c_string(option)).collect::<Result<Vec<_>, _>>()?;
+        let kernels = kernels.iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
+        let options = options.iter().map(c_string).collect::<Result<Vec<_>, _>>()?;
         let header_names = headers.iter().map(|(name, _)| c_string(name)).collect::<Result<Vec<_>, _>>()?;
         let headers = headers.iter().map(|(_, text)| c_string(text)).collect::<Result<Vec<_>, _>>()?;
         let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).collect::<Vec<_>>();
@@ -252,7 +252,7 @@ impl Drop for Program<'_> {
     }
 }
 
-fn c_string(text: &str) -> Result<CString, CompileError> {
-    CString::new(text)
+fn c_string(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<CString, CompileError> {
+    CString::new(text.as_ref())
         .map_err(|_| CompileError::Invalid("the kernel's source, name or options hold a zero byte".to_owned()))
 }

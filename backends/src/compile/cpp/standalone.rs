@@ -36,7 +36,8 @@ impl Standalone {
         folders.splice(0..0, source.directory.clone());
         options.others.retain(|option| !RUN_TIME_ONLY.contains(&option.trim_start_matches('-')));
         let is_vendors = |name: &str| !folders.iter().any(|folder| folder.join(name).is_file());
-        let (head, body) = source.text.split_at(leading_includes(&source.text, is_vendors));
+        let text = source.text();
+        let (head, body) = text.split_at(leading_includes(text.as_bytes(), is_vendors));
         // The run-time compilers have these built in.
         let runtime = if source.language == Language::Hip { "#include <hip/hip_runtime.h>\n" } else { "" };
         let half = (source.language == Language::Hip).then_some(("half", "hip/hip_fp16.h"));

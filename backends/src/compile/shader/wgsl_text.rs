@@ -22,11 +22,11 @@ pub(super) fn finish(source: &Source) -> Result<Finished, CompileError> {
     let needs_f16 = source.defines.iter().any(|(_, define)| *define == Define::Type(Elem::F16));
     let mut text = String::from(if needs_f16 { "enable f16; " } else { "" });
     let start = text.len();
-    text += &without_subgroups_directive(&source.text);
+    text += &without_subgroups_directive(&source.text());
     let own = start..text.len();
     // The defines go at the end. WGSL needs its directives first, but allows a name to be used before it is declared.
     static OVERRIDE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\boverride\s+(\w+)").expect("it is valid"));
-    let code = without_comments(&source.text);
+    let code = without_comments(&source.text());
     let is_override = |name: &str| OVERRIDE.captures_iter(&code).any(|declared| declared[1] == *name);
     for (name, define) in source.defines.iter().filter(|(name, _)| !is_override(name)) {
         let lacking = |what: String| Err(CompileError::Unsupported(format!("`{name}` is {what}, which WGSL lacks")));

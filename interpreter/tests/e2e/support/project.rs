@@ -133,6 +133,11 @@ pub struct Running {
 }
 
 impl Running {
+    /// So far.
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(self.captured.path().join("stderr")).unwrap()
+    }
+
     pub fn wait(self) -> Outcome {
         self.wait_for(WATCHDOG)
     }
