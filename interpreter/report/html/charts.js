@@ -16,22 +16,29 @@ function errorMap({ map, shape }) {
   const cells = map.cells.map(([row, column, wrong]) => {
     const [ys, xs] = [range(row, map.cell_height, map.height), range(column, map.cell_width, map.width)];
     const box = { x: left + column * across, y: top + row * down, width: across, height: down };
-    const title = svg("title", {}, `${words("row", ys)}, ${words("column", xs)}: ${count(wrong)} wrong`);
+    const text = `${words("row", ys)}, ${words("column", xs)}: ${count(wrong)} wrong`;
     // One wrong element beside a wrong tile must still show.
-    return svg("rect", { class: "wrong", ...box, "fill-opacity": 0.45 + (0.55 * wrong) / most }, title);
+    return { text, wrong, shape: svg("rect", { class: "wrong", ...box, "fill-opacity": 0.45 + (0.55 * wrong) / most }, svg("title", {}, text)) };
   });
+  const extent = (axis, size, limit) => {
+    const places = map.cells.map((cell) => cell[axis]);
+    return [range(Math.min(...places), size, limit)[0], range(Math.max(...places), size, limit)[1]];
+  };
+  const bounds = `${words("row", extent(0, map.cell_height, map.height))}, ${words("column", extent(1, map.cell_width, map.width))}`;
+  const list = el("ul", { class: "quiet scroll", tabindex: 0 }, cells.toSorted((a, b) => b.wrong - a.wrong).map(({ text }) => el("li", {}, text)));
   const label = (x, y, anchor, text) => svg("text", { x, y, "text-anchor": anchor }, String(text));
   const folded = shape.length === 1 ? `, in rows of ${map.width}` : "";
   return el("figure", { id: "map" },
     el("figcaption", {}, "Where the errors lie"),
     svg("svg", { viewBox: `0 0 ${left + side + 2} ${top + height + 2}`, role: "img", "aria-label": "Map of the wrong elements" },
       svg("rect", { class: "ground", x: left, y: top, width, height }),
-      cells,
+      cells.map((cell) => cell.shape),
       label(left, top - 5, "start", 0),
       map.width > 1 && label(left + width, top - 5, "end", map.width - 1),
       label(left - 5, top + 9, "end", 0),
       map.height > 1 && label(left - 5, top + height, "end", map.height - 1)),
-    el("p", { class: "quiet" }, `${shape.map(count).join(" × ")} elements${folded}; ${map.cell_height} × ${map.cell_width} to a cell`));
+    el("p", { class: "quiet" }, `${shape.map(count).join(" × ")} elements${folded}; ${map.cell_height} × ${map.cell_width} to a cell`),
+    el("details", {}, el("summary", {}, `${counted(cells.length, "cell")}, within ${bounds}`), list));
 }
 
 function ulpHistogram({ ulp_histogram: counts }) {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Value, json};
 
+use crate::outcome::WorstError;
 use crate::report::Exit;
 use crate::report::model::{Report, Status, TrialResult};
 use crate::report::text::{self, escape_controls, escape_controls_in_lines};
@@ -46,6 +47,7 @@ pub(super) fn of(report: &Report) -> Value {
         "shortfalls": report.shortfalls(),
         "concerns": Vec::from_iter(report.concerns().iter().map(|it| json!({ "fails": it.fails, "text": it.line() }))),
         "sensorLines": Vec::from_iter(report.devices.iter().map(|it| Vec::from_iter(it.sensors.iter().map(text::sensor_lines)))),
+        "slowRates": Vec::from_iter(report.outliers.iter().flat_map(|it| &it.slow)),
         "noGpu": text::no_gpu(report),
         "devices": report.devices,
         "seeds": devices.iter().map(|device| device.seed.to_string()).collect::<Vec<_>>(),
@@ -68,15 +70,25 @@ fn detail(result: &TrialResult) -> Value {
     let benches: Vec<Value> = result
         .benches
         .iter()
-        .map(|bench| json!({ "line": bench.line, "text": text::bench(bench), "rate": bench.speed() }))
+        .map(|bench| {
+            let is_slow = bench.at_least.is_some_and(|floor| bench.speed() < floor);
+            json!({ "line": bench.line, "text": text::bench(bench), "rate": bench.speed(), "isSlow": is_slow })
+        })
         .collect();
+    let worst_error = |worst: &WorstError| {
+        let index = worst.element.as_ref().map(|element| format!("[{}]", element.index)).unwrap_or_default();
+        format!("{}{index}, at {}: {}", worst.buffer, worst.place, text::worst_error(worst))
+    };
     let mut detail = json!({
         "kind": result.kind,
         "expected": result.expected,
         "place": place,
         "mismatch": result.mismatch,
+        "notes": Vec::from_iter(result.mismatch.iter().flat_map(|it| &it.pattern).chain(&result.notes)),
+        "worstErrors": Vec::from_iter(result.worst_errors.iter().map(worst_error)),
         "help": result.help,
         "output": result.output,
+        "speaker": (!result.output.is_empty()).then(|| text::speaker(result)),
         "repeat": result.repeat.as_ref().filter(|_| result.status != Status::Passed && result.status.ran()),
         "benches": benches,
         "cached": result.cached_kernels.join(", "),

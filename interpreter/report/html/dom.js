@@ -16,6 +16,7 @@ const svg = (tag, attributes = {}, ...children) =>
 const put = (selector, ...children) => document.querySelector(selector).replaceChildren(...present(children));
 
 const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 function duration(seconds) {
   if (seconds < 1e-3) return `${Math.round(seconds * 1e6)} µs`;

@@ -12,6 +12,7 @@ function deviceCard(device, column) {
     el("p", { class: "quiet" }, present(facts).join(" · ")),
     el("div", { class: "bar" }, counts.map(([status, number]) => el("span", { class: status, style: `flex: ${number}` }))),
     el("p", { class: "counts" },
+      el("span", {}, `${counted(counts.reduce((sum, [, number]) => sum + number, 0), "result")}:`),
       counts.map(([status, number]) => el("span", { class: `toned ${status}` }, `${count(number)} ${status}`)),
       el("span", { class: "toned skipped" }, duration(cells.reduce((sum, cell) => sum + cell.seconds, 0)))));
 }
@@ -27,15 +28,24 @@ function changesSince({ baseline, new_devices, missing_devices }) {
 }
 
 function benchTable() {
+  const outliers = new Set(report.slowRates.map(({ name, device, line }) => JSON.stringify([name, device, line])));
   const lines = rows.flatMap((row) => {
     const most = Math.max(...row.cells.map((cell) => cell.benches?.length ?? 0));
     return Array.from({ length: most }, (_, index) => {
       const benches = row.cells.map((cell) => cell.benches?.[index]);
       const best = Math.max(...benches.map((bench) => bench?.rate ?? 0));
-      const bar = (bench) => el("div", { class: "bar" }, el("span", { style: `width: ${(100 * bench.rate) / best}%` }));
+      const bar = (bench, column) => {
+        const isOutlier = outliers.has(JSON.stringify([row.name, report.devices[column].id, bench.line]));
+        const fault = (bench.isSlow && "below its floor") || (isOutlier && "an outlier") || (fails(row.cells[column]) && "its check failed");
+        const tone = fault ? "bad" : "";
+        return [
+          fault && el("b", { class: "toned bad" }, ` (${fault})`),
+          el("div", { class: "bar" }, el("span", { class: tone, style: `width: ${(100 * bench.rate) / best}%` })),
+        ];
+      };
       return el("tr", {},
         el("th", { scope: "row" }, row.name, most > 1 && `, line ${benches.find(Boolean).line}`),
-        benches.map((bench) => el("td", {}, bench && [bench.text, bar(bench)])));
+        benches.map((bench, column) => el("td", {}, bench && [bench.text, bar(bench, column)])));
     });
   });
   return lines.length > 0 && [
@@ -46,7 +56,7 @@ function benchTable() {
 
 function headings() {
   const heading = (device) => el("th", { scope: "col", title: device.name }, device.id.split("@").map((part) => el("div", {}, part)));
-  return el("tr", {}, el("th", { scope: "col" }, "Check"), report.devices.map(heading));
+  return el("tr", {}, el("th", { scope: "col" }, "Trial"), report.devices.map(heading));
 }
 
 put("#about", present([
@@ -61,17 +71,22 @@ put("#notices",
   concernNotices(),
   report.noGpu && el("p", { class: "notice warn" }, report.noGpu));
 put("#devices", report.devices.map(deviceCard));
+put("#reasons", reasonLists());
+put("#folder", folderOptions());
 put("#changes", report.changes && changesSince(report.changes));
 put("#filters",
   chip("all"),
   report.devices.length > 1 && chip("differ"),
-  report.statuses.filter((status) => picked(status).length).map(chip));
+  report.statuses.filter((status) => rows.some((row) => row.cells.some((cell) => cell.status === status))).map(chip));
 put("#matrix thead", headings());
 put("#sensors", sensorPanels());
 put("#benches", benchTable());
 document.getElementById("split").classList.toggle("wide", CROWDED);
-document.getElementById("search").oninput = (event) => change({ search: event.target.value });
+document.getElementById("search").oninput = (event) => narrow({ search: event.target.value }, false);
+document.getElementById("folder").onchange = (event) => narrow({ folder: event.target.value });
+document.getElementById("matrix").onkeydown = moveByKey;
 addEventListener("hashchange", () => location.hash !== view.address && readAddress());
-readAddress();
 document.getElementById("plain").remove();
 document.querySelector("main").hidden = false;
+// Only what is on show can be scrolled to.
+readAddress();

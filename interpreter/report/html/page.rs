@@ -11,6 +11,9 @@ const SCRIPT: &str = concat!(
     include_str!("charts.js"),
     include_str!("sensors.js"),
     include_str!("detail.js"),
+    include_str!("rows.js"),
+    include_str!("view.js"),
+    include_str!("controls.js"),
     include_str!("matrix.js"),
     include_str!("page.js"),
 );
