@@ -150,8 +150,8 @@ fn gather(root: &Path, selection: &Selection, by_libtest: &Selection, shared: &S
         return Ok(Suite::gather(origins, selection, &shared.settings)?.with_known_overrides(&shared.settings)?);
     };
     origins.retain(|origin| name.strip_prefix(&origin.prefix).is_some_and(|rest| rest.starts_with("::")));
-    // Ignore the shard. It was applied when the trials were listed, and sharding one file would choose other trials.
-    Ok(Suite::gather(origins, &Selection { shard: None, ..selection.clone() }, &shared.settings)?)
+    // These two were applied when the trials were listed. They count trials, so in one file they would choose others.
+    Ok(Suite::gather(origins, &Selection { shard: None, pick: None, ..selection.clone() }, &shared.settings)?)
 }
 
 fn open(shared: &Arc<Shared>) -> Result<Vec<DeviceRunner>, String> {

@@ -34,6 +34,8 @@ pub(super) fn notes(failure: &Failure, prepared: &Prepared, plan: &Plan) -> Vec<
             Action::Allocate { contents: None, .. } | Action::Poison(_) => {
                 format!("no step writes `{what}` after {place}{round}")
             }
+            // Nothing tells which of their arguments these only read.
+            Action::Call(_) | Action::Cube { .. } => format!("the last step that may write `{what}` is {place}{round}"),
             _ => format!("the last step to write `{what}` is {place}{round}"),
         })
     };

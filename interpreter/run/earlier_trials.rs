@@ -44,11 +44,16 @@ impl DeviceRunner {
             DeviceRunner::new(worker, self.shared.clone(), move |text| tell(text)).run_once(trial, planned).0
         });
         let trials = format!("{} that ran before it in its worker", counted(earlier.len(), "trial"));
-        result.notes.push(match alone.filter(|alone| alone.status.ran()) {
+        // The old worker still holds its share of the device's memory.
+        let lacked_room = |alone: &TrialResult| alone.kind == Some(Kind::Allocation) && alone.kind != result.kind;
+        result.notes.push(match alone.filter(|alone| alone.status.ran() && !lacked_room(alone)) {
             Some(alone) if alone.kind == result.kind => return,
             Some(_) => format!("it does not fail so in a new worker, so it is flaky or depends on the {trials}"),
             None => format!("it was not tried in a new worker, and may depend on the {trials}"),
         });
+        if earlier.iter().any(|number| *number > trial.number) {
+            result.notes.push("some of those come later in the suite, so the command runs them after it".to_owned());
+        }
         let picked = Picked::of(earlier.iter().copied().chain([trial.number]));
         let paths = paths.iter().map(|path| text::path_argument(path));
         let words = ["gpuspec", "run"].map(str::to_owned).into_iter().chain(paths).chain(self.arguments());

@@ -1,6 +1,5 @@
 //! Finds and reads the spec files below the paths given.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -37,7 +36,9 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<Origin>, Problem> {
             // link, with a hidden name.
             let is_harmless = |error: &walkdir::Error| {
                 let is_stray_link = |path: &Path| path.is_symlink() && !is_spec(path) && error.depth() > 0;
-                let leads_nowhere = error.io_error().is_none_or(|error| error.kind() != ErrorKind::PermissionDenied);
+                let leads_nowhere = error.io_error().is_none_or(|error| {
+                    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
+                });
                 error
                     .path()
                     .is_some_and(|path| is_hidden(error.depth(), path) || (is_stray_link(path) && leads_nowhere))

@@ -33,6 +33,7 @@ fn with_the_retry(finding: Finding, case: &Case) -> Finding {
     finding.seen_all(result).fix(USE_THE_DRIVER)
 }
 
+/// The fault is reported as ROCm/rocm-systems#11693.
 fn allocator(case: &Case, cause: &str) -> Finding {
     with_the_retry(Finding::new("async-allocator", cause), case)
         .seen_all(case.evidence.version_of(HIP).map(|version| format!("the HIP runtime that loaded is {version}")))

@@ -129,9 +129,9 @@ impl BatchJudge<'_> {
 
     fn mismatch(&self, tally: Tally) -> Mismatch {
         let worst = tally.worst.as_ref().filter(|_| tally.wrong > 1).map(|worst| worst.index);
-        let (shape, range) = (&self.layout.shape, &self.expectation.part.range);
+        let (shape, part) = (&self.layout.shape, &self.expectation.part);
         let pattern =
-            tally.common.and_then(|it| it.words(shape, range, tally.judged, |bits| value(self.layout.elem, bits)));
+            tally.common.and_then(|it| it.words(shape, part, tally.judged, |bits| value(self.layout.elem, bits)));
         let mut samples = tally.first;
         samples.extend(tally.worst.filter(|worst| samples.iter().all(|sample| sample.index != worst.index)));
         Mismatch {

@@ -1,6 +1,6 @@
 //! What the wrong elements have in common. That often names the fault: a tail that a grid misses, one tile, one lane.
 
-use std::ops::Range;
+use crate::plan::model::Part;
 
 /// A pattern within blocks is looked for in those of up to so many elements, as many as a block has threads.
 const LONGEST_PERIOD: usize = 1024;
@@ -86,35 +86,30 @@ impl Common {
         self
     }
 
-    /// `judged` elements of `range` were looked at. `value` puts an element's bits into words.
-    pub fn words(
-        &self,
-        shape: &[u64],
-        range: &Range<u64>,
-        judged: u64,
-        value: impl Fn(u64) -> String,
-    ) -> Option<String> {
+    /// `judged` elements of `part` were looked at. `value` puts an element's bits into words.
+    pub fn words(&self, shape: &[u64], part: &Part, judged: u64, value: impl Fn(u64) -> String) -> Option<String> {
         let places = (1 < self.count && self.count < judged)
-            .then(|| self.exactly(shape, range).or_else(|| self.roughly(shape, range)));
+            .then(|| self.exactly(shape, part).or_else(|| self.roughly(shape, part)));
         let values = match (self.got, self.flipped) {
             _ if self.count < FEWEST => None,
             (Some(got), _) => Some(format!("all hold {}", value(got))),
             (_, Some(bits)) if bits.is_power_of_two() => Some(format!("differ only in bit {}", bits.ilog2())),
             _ => None,
         };
-        let parts = Vec::from_iter(places.flatten().into_iter().chain(values));
-        (!parts.is_empty()).then(|| format!("the wrong elements {}", parts.join(", and ")))
+        let claims = Vec::from_iter(places.flatten().into_iter().chain(values));
+        let which = if judged < part.elements() { " of the sample" } else { "" };
+        (!claims.is_empty()).then(|| format!("the wrong elements{which} {}", claims.join(", and ")))
     }
 
     /// A set that holds all the wrong elements, and no others.
-    fn exactly(&self, shape: &[u64], range: &Range<u64>) -> Option<String> {
+    fn exactly(&self, shape: &[u64], part: &Part) -> Option<String> {
         let (Progression { first, last, stride }, count) = (self.flat, self.count);
         let is_box = shape.len() > 1 && self.axes.iter().map(|axis| axis.count()).product::<u64>() == count;
         Some(match stride {
             _ if is_box => format!("are {}", self.box_words(shape, |axis| axis)?),
             _ if self.flat.count() != count => return None,
-            1 if last + 1 == range.end => format!("are the tail: the last {count}, from {first} on"),
-            1 if first == range.start => format!("are the first {count}"),
+            1 if last + 1 == part.range.end => format!("are the tail: the last {count}, from {first} on"),
+            1 if first == part.range.start => format!("are the first {count}"),
             1 => format!("are those from {first} to {last}"),
             _ if count < FEWEST => return None,
             _ => format!("are every {}, from {first} to {last}", ordinal(stride)),
@@ -122,15 +117,17 @@ impl Common {
     }
 
     /// A set that holds them all, and at most half of the others.
-    fn roughly(&self, shape: &[u64], range: &Range<u64>) -> Option<String> {
-        let (Progression { first, last, .. }, half) = (self.flat, (range.end - range.start) / 2);
+    fn roughly(&self, shape: &[u64], part: &Part) -> Option<String> {
+        let (Progression { first, last, .. }, half) = (self.flat, part.elements() / 2);
         let solid = |axis: Progression| Progression { stride: axis.stride.min(1), ..axis };
         if self.count < FEWEST {
             None
         } else if shape.len() > 1 && self.axes.iter().map(|axis| solid(*axis).count()).product::<u64>() <= half {
             Some(format!("all lie in {}", self.box_words(shape, solid)?))
         } else {
-            self.within_periods().or_else(|| (last - first < half).then(|| format!("all lie from {first} to {last}")))
+            // A rectangle has a period of its own.
+            let within_periods = self.within_periods().filter(|_| !part.is_rectangle());
+            within_periods.or_else(|| (last - first < half).then(|| format!("all lie from {first} to {last}")))
         }
     }
 
@@ -205,7 +202,7 @@ mod tests {
         };
         let [whole, joined] = [wrong.len(), 3].map(|size| {
             let common = wrong.chunks(size).map(batch).reduce(Common::join).unwrap();
-            common.words(shape, &(0..elements), elements, |bits| bits.to_string()).unwrap_or_default()
+            common.words(shape, &Part::flat(0, 0..elements), elements, |bits| bits.to_string()).unwrap_or_default()
         });
         assert_eq!(whole, joined);
         whole.trim_start_matches("the wrong elements ").to_owned()

@@ -14,7 +14,7 @@ fn outline(nodes: &[Node]) -> String {
 #[test]
 fn the_samples_have_their_steps() {
     let samples = samples("accepted");
-    assert_eq!(samples.len(), 3);
+    assert_eq!(samples.len(), 4);
     for path in samples {
         let nodes = spec::load(&Location::Disk(path)).unwrap();
         assert_eq!(outline(nodes[0].children()), "buffer x f32 8 fill=i;compute x x * 2;expect x 2 * x;");

@@ -10,6 +10,8 @@ pub fn tests() -> Vec<Test> {
         a_failure_names_its_round_its_callers_and_its_writer: [],
         a_kernel_that_only_reads_is_not_the_writer: [StandIn],
         indexed_inputs_and_a_pattern_are_shown: [],
+        showing_an_input_changes_no_verdict: [],
+        a_pattern_claims_nothing_of_elements_that_were_not_judged: [],
         a_pass_records_its_worst_error: [],
         a_failure_that_needs_earlier_trials_repeats_with_them: [StandIn],
         a_hung_copy_is_not_blamed_on_a_kernel: [StandIn],
@@ -71,6 +73,27 @@ fn indexed_inputs_and_a_pattern_are_shown() {
     assert_eq!(json!(inputs), json!([["x[…]", "x[…]"], ["[10] 100", "-"], ["[74] 740", "[31] 310"]]));
     outcome.prints("note: the wrong elements are every 32nd, from 5 to 997");
     outcome.prints("note: the wrong elements are rows 80 to 95 of columns 48 to 63, and all hold 0.0");
+}
+
+fn showing_an_input_changes_no_verdict() {
+    let spec = r#"check c {
+        each allowed 0 2
+        buffer x u32 8; memset "x[..4]" 0
+        buffer y u32 8 fill="i == 2 || i == 6 ? 9 : 0"
+        expect y "(i < 4 ? got(x)[i] : 0) + sum(k in 0..(i < 4 ? 1 : 0), got(x)[i / 1])" abs=1 outliers=allowed
+    }"#;
+    let outcome = run(&project(&[spec]), "");
+    outcome.failed("a::c[allowed=0]", "mismatch").passed("a::c[allowed=2]");
+    let elements = &outcome.result("a::c[allowed=0]")["mismatch"]["elements"];
+    assert_eq!(json!([elements[0]["inputs"], elements[1]["inputs"]]), json!([["0"], ["-"]]));
+}
+
+fn a_pattern_claims_nothing_of_elements_that_were_not_judged() {
+    let spec = r#"check sample { buffer x u32 100000 fill="i >= 90000 ? i : 1"; expect x 1 sample=100; }
+    check rectangle { buffer m u32 64 64 fill="randint(0, 3)"; expect "m[0..64, 0..8]" 1; }"#;
+    let outcome = run(&project(&[spec]), "");
+    outcome.prints("note: the wrong elements of the sample all lie from 9").failed("a::rectangle", "mismatch");
+    assert_eq!(outcome.result("a::rectangle")["mismatch"]["pattern"], Value::Null);
 }
 
 fn a_pass_records_its_worst_error() {

@@ -24,6 +24,7 @@ pub fn tests() -> Vec<Test> {
         a_missing_device_fails: [],
         nextest_lists_a_guarded_check_as_ignored: [],
         nextest_never_takes_a_skip_for_a_pass: [],
+        nextest_runs_the_trial_that_it_listed: [],
         one_trial_reads_only_its_own_file: [],
         cargo_bench_holds_a_rate_to_its_floor: [],
         a_snapshot_notices_a_check_that_turns_into_a_skip: [],
@@ -99,6 +100,16 @@ fn nextest_never_takes_a_skip_for_a_pass() {
     let run = |more: &[&str]| cargo_test(&package, &["--exact", "chips::fnuz"]).args(more).env("NEXTEST", "1").run();
     run(&[]).exits(1).prints("only it has fnuz");
     run(&["--ignored"]).exits(1).prints("only it has fnuz");
+}
+
+fn nextest_runs_the_trial_that_it_listed() {
+    for (variable, value) in [("GPUSPEC_PICK", "2"), ("GPUSPEC_SHARD", "2/3")] {
+        let package = package();
+        let run = |arguments: &[&str]| cargo_test(&package, arguments).env("NEXTEST", "1").env(variable, value).run();
+        let listed = run(&["--list", "--format", "terse"]).stdout;
+        let name = listed.strip_suffix(": test\n").unwrap();
+        run(&["--exact", name]).exits(0).prints("1 passed");
+    }
 }
 
 fn one_trial_reads_only_its_own_file() {

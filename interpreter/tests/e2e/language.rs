@@ -52,8 +52,7 @@ fn accepted_inputs_pass() {
 fn refused_inputs_give_their_hints() {
     for file in fs::read_dir(sample("inputs/refused")).unwrap() {
         let path = file.unwrap().path();
-        let bytes: Vec<u8> = fs::read(&path).unwrap().into_iter().filter(|&byte| byte != 0).collect();
-        let text = String::from_utf8_lossy(&bytes);
+        let text = fs::read_to_string(&path).unwrap();
         let hint = text.lines().next().unwrap().split_once(": ").unwrap().1.trim().trim_end_matches('.');
         for command in [&["run", "--device", "cpu"][..], &["check"]] {
             let outcome = Project::new().gpuspec(command).args([&path]).run();

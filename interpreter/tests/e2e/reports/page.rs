@@ -31,7 +31,8 @@ fn browse_at(width: u32, project: &Project, fragment: &str, steps: &str) -> Valu
     let watch = "<head><script>const errors = []; onerror = (message) => errors.push(message);</script>";
     let probe = format!("<script>{}\nanswer(async () => {{ {steps} }});</script></body>", include_str!("probe.js"));
     project.write("probed.html", read(project, "run.html").replacen("<head>", watch, 1).replacen("</body>", &probe, 1));
-    let mut chromium = Command::new(Need::Chromium.path().unwrap());
+    let mut chromium = Command::new("timeout");
+    chromium.arg("120").arg(Need::Chromium.path().unwrap());
     chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--dump-dom"]);
     chromium.args(["--disable-background-networking", "--disable-component-update", "--virtual-time-budget=20000"]);
     chromium.arg(format!("--window-size={width},800"));

@@ -36,6 +36,8 @@ function isSeen(selector) {
 async function answer(steps) {
   const output = document.createElement("output");
   let value;
+  // Until the page has loaded, a new address replaces the old one in the history.
+  await new Promise((resolve) => addEventListener("load", () => setTimeout(resolve)));
   try {
     value = await steps();
   } catch (error) {
