@@ -14,30 +14,23 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-/// Each of these must have trials that run, and that are not all skipped.
-const FOLDERS: [&str; 13] = [
-    "memory::",
-    "streams::",
-    "fp8::",
-    "faults::",
-    "waves::",
-    "shared::",
-    "allocators::",
-    "events::",
-    "graphs::",
-    "rectangles::",
-    "calls::",
-    "attributes::",
-    "errors::",
-];
+/// The folders whose kernels or answers depend on the chip.
+const CHIPS_FOLDERS: [&str; 5] = ["fp8::", "faults::", "waves::", "shared::", "attributes::"];
 
-/// The faults of ROCm 6.3's runtime in those folders, which every chip has.
-const KNOWN: [&str; 8] = [
+/// Those that test the runtime, which is the same for every chip.
+const RUNTIMES_FOLDERS: [&str; 8] =
+    ["memory::", "streams::", "allocators::", "events::", "graphs::", "rectangles::", "calls::", "errors::"];
+
+/// The faults of ROCm 6.3's runtime.
+const KNOWN: [&str; 11] = [
     "errors::allocation::freeing device memory as pinned memory",
     "errors::capture::a stream works again once its spoilt capture has ended",
     "errors::host-memory::registering twice",
     "graphs::rectangles::a rectangle[nodes=#false,by='memset',slices=3]",
     "graphs::shapes::edges back and forth between two branches[nodes=#false]",
+    "launch::cooperative::in a graph[nodes=#false]",
+    "launch::cooperative::in a graph[nodes=#true]",
+    "launch::printing::a string that is cut short",
     "rectangles::boxes::bytes[by='memset',whole-rows]",
     "rectangles::memory::a memset[pinned]",
     "rectangles::memory::a memset[registered]",
@@ -52,13 +45,13 @@ fn names<'a>(outcome: &'a Outcome, status: &str) -> Vec<&'a str> {
     results.map(|result| result["name"].as_str().unwrap()).collect()
 }
 
-/// `also_known` are the expected failures beside those of `KNOWN`.
+/// Each of the folders must have trials that pass. `known` are all the expected failures.
 #[track_caller]
-fn passes_in_every_folder(outcome: &Outcome, also_known: &[&str]) {
-    let known = BTreeSet::from_iter(KNOWN.iter().chain(also_known).copied());
+fn passes_in(outcome: &Outcome, folders: &[&str], known: &[&str]) {
+    let known = BTreeSet::from_iter(known.iter().copied());
     assert_eq!(BTreeSet::from_iter(names(outcome, "xfailed")), known);
     let passed = names(outcome.exits(0), "passed");
-    assert_eq!(FOLDERS.iter().find(|folder| !passed.iter().any(|name| name.starts_with(*folder))), None);
+    assert_eq!(folders.iter().find(|folder| !passed.iter().any(|name| name.starts_with(*folder))), None);
     assert_eq!(outcome.report["devices"][0]["hardware"], Value::Bool(false));
     outcome.passed("faults::addresses::a null pointer").passed("faults::asserts::false in one thread");
     outcome.passed("faults::endless::stopped at its deadline");
@@ -66,19 +59,14 @@ fn passes_in_every_folder(outcome: &Outcome, also_known: &[&str]) {
 
 fn gfx942_passes_all_that_the_cpu_can_run() {
     let outcome = run("gfx942", &[]);
-    let known = [
-        "launch::cooperative::in a graph[nodes=#false]",
-        "launch::cooperative::in a graph[nodes=#true]",
-        "launch::printing::a string that is cut short",
-    ];
-    passes_in_every_folder(&outcome, &known);
+    passes_in(&outcome, &[&CHIPS_FOLDERS[..], &RUNTIMES_FOLDERS].concat(), &KNOWN);
     assert!(names(&outcome, "skipped").len() * 7 < names(&outcome, "passed").len(), "{outcome}");
 }
 
 fn gfx1100_passes_what_differs_from_chip_to_chip() {
     let smoke = run("gfx1100", &["--tag", "smoke"]);
     smoke.all_passed(smoke.results().len());
-    let outcome = run("gfx1100", FOLDERS.map(|folder| ["--filter", folder]).as_flattened());
+    let outcome = run("gfx1100", CHIPS_FOLDERS.map(|folder| ["--filter", folder]).as_flattened());
     // The chip has no fp8 hardware, so these are the faults of AMD's own header.
     let known = [
         "fp8::decode::all 256 codes[format=e5m2]",
@@ -87,7 +75,7 @@ fn gfx1100_passes_what_differs_from_chip_to_chip() {
         "fp8::overflow::not saturating[format=e5m2]",
         "fp8::overflow::rounding comes before overflow",
     ];
-    passes_in_every_folder(&outcome, &known);
+    passes_in(&outcome, &CHIPS_FOLDERS, &known);
 }
 
 fn gfx950_is_asked_as_much_as_gfx942() {
