@@ -65,6 +65,7 @@ fn a_skip_says_why() {
         ("", "compute x i grid=\"1, 65536\"", "sm_90", "a grid of 65536 in y"),
         ("", "buffer m f32 1 1; buffer o f32 1 1; launch blas_matmul m m o", "wgpu", "no vendor's BLAS"),
         (kernel, "launch k x grid=1 block=1", "wgpu", "no source for wgpu"),
+        (kernel, "bench { launch k x grid=1 block=1; }", "wgpu", "no source for wgpu"),
         (kernel, "launch k x grid=1 block=1 shared=\"1 MiB\"", "sm_90", "bytes of shared memory"),
         (shader, "launch w \"x[1..]\" grid=1", "wgpu", "a multiple of 256 bytes"),
     ] {

@@ -1,5 +1,5 @@
 
-// The search box, the folders, the chips, and the reasons why trials did not run.
+// The search box, the folders, the filters, and the reasons why trials did not run.
 
 const MOST_OPEN_REASONS = 8;
 
@@ -49,6 +49,6 @@ function drawControls() {
     if (control.value !== view[name]) control.value = view[name];
   }
   put("#counting",
-    report.devices.length > 1 && "Chips count trials, which are rows. Each trial has a result on each device. ",
+    report.devices.length > 1 && "Filters count trials, which are rows. Each trial has a result on each device. ",
     view.reason && `Only those that did not run for this reason: ${view.reason}`);
 }

@@ -54,7 +54,7 @@ fn a_misread_word_is_caught_with_its_cu() {
     for name in ["memory::sweeps[random-sequences]", "memory::sweeps[moving-inversions]"] {
         outcome.failed(name, "mismatch").mentions(name, "message", "from CU 2");
         let element = &outcome.result(name)["mismatch"]["elements"][0];
-        assert!(element["error"] == "4" && element["inputs"][3] == "8401", "{element}");
+        assert!(element["error"] == "4" && element["inputs"][1] == "8401", "{element}");
     }
 }
 

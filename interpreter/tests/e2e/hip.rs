@@ -241,8 +241,8 @@ fn a_device_that_never_starts_again_is_given_up() {
     for name in ["a::copies[n=3]", "a::copies[n=4]"] {
         run.has(name, "status", "not-run").mentions(name, "message", "given up");
     }
-    // Each abort ends a process: the first worker, then three that did not start.
-    assert_eq!(stand_in.calls().iter().filter(|call| call.faulted).count(), 4);
+    // Each abort ends a process: the first worker, three that did not start to try the crash alone, and three for the next trial.
+    assert_eq!(stand_in.calls().iter().filter(|call| call.faulted).count(), 7);
 }
 
 fn a_device_that_does_not_start_is_no_reason_to_use_another() {

@@ -130,7 +130,7 @@ fn trials_can_be_narrowed_down_and_skips_are_summed_up() {
         return { ...seen, small: names(), on: chosen() }"##;
     let expected = json!({
         "reasons": ["Skipped: 120 results, for 2 reasons", "118no <f64>", "2too small"], "card": "600 results:",
-        "said": "Chips count trials, which are rows. Each trial has a result on each device. ",
+        "said": "Filters count trials, which are rows. Each trial has a result on each device. ",
         "chips": "All600, Devices differ2, Passed599, Failed3, Skipped120",
         "searched": "All300, Devices differ1, Passed299, Failed2, Skipped60",
         "combined": ["integers::add[n=250]"], "folder": ["between-integers::add[n=250]"],
