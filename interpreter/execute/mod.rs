@@ -52,7 +52,7 @@ mod vacuous;
 
 pub(crate) use arrays::{Arrays, Given};
 pub(crate) use dry_run::dry_run;
-pub(crate) use judge::Judged;
+pub(crate) use judge::{Judged, parts_read};
 pub(crate) use poison::shared_memory::source as shared_poison_source;
 pub(crate) use serve::{ROLE, serve};
 pub(crate) use vacuous::vacuous_check;

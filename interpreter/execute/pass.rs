@@ -99,8 +99,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Gives the poison matches that another pass must look at.
-    pub fn judge_all(&mut self) -> StepResult<OpenMatches> {
+    /// Gives the poison matches that another pass must look at. Without `sustains`, each such block runs once.
+    pub fn judge_all(&mut self, sustains: bool) -> StepResult<OpenMatches> {
         for step in &self.plan.steps {
             if step.ends_the_check() {
                 // The worker will not outlive this step, so the rates, the open matches and the guard bytes are settled first.
@@ -123,7 +123,7 @@ impl<'a> Pass<'a> {
                 Err(skip @ Halt::Skipped(_)) => return Err(self.overrun_or(skip)),
                 result => result?,
             }
-            self.sustain(step)?;
+            self.sustain(step, sustains)?;
         }
         self.finish_streams()?;
         (self.announce)(Closing::Wait.id(self.plan));
@@ -148,13 +148,16 @@ impl<'a> Pass<'a> {
         timed.map_err(|halt| halt.in_step(step.id))
     }
 
-    /// Repeats the block of a `sustain` that has run once. Later passes judge only some elements, and do without.
-    fn sustain(&mut self, step: &Step) -> StepResult {
+    /// Repeats the block of a `sustain` that has run once.
+    fn sustain(&mut self, step: &Step, repeats: bool) -> StepResult {
         let (Action::Bench { timing, .. }, Some(sustain)) = (&step.action, step.sustain()) else { return Ok(()) };
-        if !matches!(self.purpose, Purpose::Judge(open) if open.passes() == 0) {
+        let Purpose::Judge(open) = self.purpose else { return Ok(()) };
+        self.finish_streams()?;
+        (self.announce)(step.id);
+        self.refuse_poison_in_sustain(step, open).map_err(|halt| halt.in_step(step.id))?;
+        if !repeats {
             return Ok(());
         }
-        self.finish_streams()?;
         self.issuer.poisons_shared_memory = false;
         let bench = self.time(step, timing)?;
         self.issuer.poisons_shared_memory = true;

@@ -48,12 +48,21 @@ fn all_passes(job: &Job, worker: &mut WorkerState, announce: &dyn Fn(StepId)) ->
     }
     let (mut open, mut timings, mut worst_errors) = (OpenMatches::before_first_pass(), Vec::new(), Vec::new());
     while open.needs_a_pass() {
-        open = Pass::through(job, worker, announce, Purpose::Judge(&open), |pass| {
-            let open = pass.judge_all();
-            timings.append(&mut pass.sustained);
-            worst_errors.append(&mut pass.worst_errors);
-            open
-        })?;
+        let is_first = open.passes() == 0;
+        let mut pass = |sustains: bool| {
+            Pass::through(job, worker, announce, Purpose::Judge(&open), |pass| {
+                let open = pass.judge_all(sustains);
+                timings.extend(pass.sustained.drain(..).filter(|_| is_first));
+                worst_errors.append(&mut pass.worst_errors);
+                open
+            })
+        };
+        // A later pass judges only some elements, so it saves the time of each `sustain`. If it fails twice, the spec
+        // may need more executions, and a whole pass decides. A failure that comes only once is the device's.
+        let may_need_more = !is_first && plan.steps.iter().any(|step| step.sustain().is_some());
+        let is_wrong = |result: &StepResult<_>| matches!(result, Err(Halt::Failed(it)) if it.kind.is_wrong_result());
+        let result = pass(is_first);
+        open = if may_need_more && is_wrong(&result) && is_wrong(&pass(false)) { pass(true) } else { result }?;
     }
     timings.extend(time_benches(job, worker, announce)?);
     Ok(Passed { benches: hold_to_floors(&timings)?, worst_errors, ..Passed::default() })

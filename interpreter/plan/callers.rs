@@ -49,10 +49,10 @@ impl Callers {
         lines
     }
 
-    /// As `, with k=37`, for the innermost `repeat`. It is empty where there is none.
+    /// As `, with k=37`, for each `repeat` from the innermost outwards.
     pub fn round(&self, innermost: CallerId) -> String {
-        let round = self.outwards(innermost).find_map(|caller| caller.round.as_ref());
-        round.map(|round| format!(", {}", round.words())).unwrap_or_default()
+        let rounds = self.outwards(innermost).filter_map(|caller| caller.round.as_ref());
+        rounds.take(MOST_SHOWN).map(|round| format!(", {}", round.words())).collect()
     }
 }
 

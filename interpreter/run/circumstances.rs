@@ -1,5 +1,6 @@
 //! What the plan can add to a failure: how its step was reached, which step made the values, and what a hang is in.
 
+use crate::execute::parts_read;
 use crate::expr::View;
 use crate::outcome::{Failure, Kind};
 use crate::plan::Prepared;
@@ -17,10 +18,8 @@ pub(super) fn notes(failure: &Failure, prepared: &Prepared, plan: &Plan) -> Vec<
         (Action::Expect(expectation), Some(first)) => {
             vec![Part::flat(expectation.part.buffer, first.index..first.index + 1)]
         }
-        (Action::Expect(expectation), None) => vec![expectation.part.clone()],
         (Action::Assert(assertion), _) => {
-            let inputs = assertion.condition.inputs().into_iter().filter(|input| input.view == View::Got);
-            inputs.take(MOST_WRITERS).map(|input| Part::whole(input.buffer, &plan.buffers)).collect()
+            parts_read(&plan.buffers, &[&assertion.condition], View::Got, 0..1).into_iter().take(MOST_WRITERS).collect()
         }
         _ => Vec::new(),
     };

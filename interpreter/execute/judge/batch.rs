@@ -157,7 +157,11 @@ impl<'a> BatchJudge<'a> {
                     },
                 );
                 let holds = holds?.into_low_bits();
-                (0..got.len()).filter(|&lane| in_lane(&holds, lane) == 0).map(|lane| (lane, None)).collect()
+                let fails = |lane: usize| in_lane(&holds, lane) == 0;
+                // Where some poison fails the condition, the rest is unwritten too, though it happens to meet it.
+                let is_unwritten = self.layout.elem.size() >= 4 && poisoned.iter().any(|&lane| fails(lane));
+                let is_wrong = |&lane: &usize| fails(lane) || (is_unwritten && poisoned.binary_search(&lane).is_ok());
+                (0..got.len()).filter(is_wrong).map(|lane| (lane, None)).collect()
             }
         };
         let mut tally = Tally { judged: got.len() as u64, wrong: wrong.len() as u64, ..Tally::default() };

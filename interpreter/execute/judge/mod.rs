@@ -15,7 +15,8 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
-pub(super) use inputs::{download_inputs, held_for, parts_read, read_scalars};
+pub(crate) use inputs::parts_read;
+pub(super) use inputs::{download_inputs, held_for, read_scalars};
 pub(crate) use judged::Judged;
 pub(super) use readings::Readings;
 

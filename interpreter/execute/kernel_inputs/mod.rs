@@ -3,4 +3,4 @@
 mod search;
 mod spread;
 
-pub(super) use search::{KernelInputs, unwritten};
+pub(super) use search::{KernelInputs, is_suspect, unwritten};

@@ -21,7 +21,7 @@ const CHUNK_BYTES: u64 = 4 << 20;
 /// What one formula or built-in kernel reads and writes.
 pub(crate) struct KernelInputs<'a> {
     kernel: Kernel,
-    inputs: Vec<Part>,
+    pub inputs: Vec<Part>,
     pub output: &'a Part,
     is_on_stream: bool,
 }
@@ -43,12 +43,8 @@ impl<'a> KernelInputs<'a> {
         Some(KernelInputs { kernel, inputs, output, is_on_stream: stream.is_some() })
     }
 
-    /// The inputs that are worth a download.
     pub fn suspects(&self, poison: &PoisonTracker<'_>, layouts: &[Layout]) -> Vec<Part> {
-        let is_cheap = |part: &Part| !self.is_on_stream && part.size(layouts) <= SMALL;
-        let is_suspect =
-            |part: &&Part| poison.may_lie_in(part.buffer) && (!poison.is_wholly_written(part.buffer) || is_cheap(part));
-        self.inputs.iter().filter(is_suspect).cloned().collect()
+        self.inputs.iter().filter(|part| is_suspect(part, self.is_on_stream, poison, layouts)).cloned().collect()
     }
 
     /// Searches `suspects`, and gives the elements of the output that will be made from poison. The device must be idle,
@@ -73,6 +69,12 @@ impl<'a> KernelInputs<'a> {
             origin,
         }))
     }
+}
+
+/// Whether an input is worth a download.
+pub(crate) fn is_suspect(part: &Part, is_on_stream: bool, poison: &PoisonTracker<'_>, layouts: &[Layout]) -> bool {
+    let is_cheap = !is_on_stream && part.size(layouts) <= SMALL;
+    poison.may_lie_in(part.buffer) && (!poison.is_wholly_written(part.buffer) || is_cheap)
 }
 
 /// The elements of these parts that are surely unwritten.

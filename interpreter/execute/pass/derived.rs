@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use super::{Pass, Purpose};
-use crate::execute::kernel_inputs::{KernelInputs, unwritten};
+use crate::execute::kernel_inputs::{KernelInputs, is_suspect, unwritten};
 use crate::execute::poison::{Derived, OpenMatches};
 use crate::execute::protocol::StepResult;
 use crate::expr::BufferId;
+use crate::outcome::{Failure, Kind};
 use crate::plan::model::{Action, InGraph, Part, Step};
 
 impl Pass<'_> {
@@ -29,6 +30,29 @@ impl Pass<'_> {
         }
         let derived = kernel.derived(&suspects, (step.id, open.of(step.id)), &mut self.memory, &mut self.poison)?;
         Ok(derived.map(|derived| (kernel.output.buffer, derived)))
+    }
+
+    /// Nothing follows poison through the later executions of a `sustain`, so they must have none to spread. The block
+    /// has run once, and the device is idle.
+    pub(super) fn refuse_poison_in_sustain(&mut self, block: &Step, open: &OpenMatches) -> StepResult {
+        let layouts = &self.plan.buffers;
+        let steps = block.effects().steps.iter().flat_map(|step| std::iter::once(step).chain(step.effects().steps));
+        let inputs = Vec::from_iter(steps.flat_map(|step| match &step.action {
+            Action::Copy { from, .. } => vec![from.clone()],
+            action => KernelInputs::of(action, layouts).map(|kernel| kernel.inputs).unwrap_or_default(),
+        }));
+        let is_searched = |part: &&Part| open.needs_judging(block.id) && is_suspect(part, false, &self.poison, layouts);
+        let suspects = Vec::from_iter(inputs.iter().filter(is_searched).flat_map(Part::rows));
+        let found = unwritten(&suspects, (block.id, open.of(block.id)), &mut self.memory, &mut self.poison)?;
+        let derived = inputs.iter().filter_map(|part| {
+            let derived = self.poison.derived(part.buffer)?;
+            let is_read = derived.elements.iter().any(|element| part.range.contains(&element));
+            is_read.then_some(derived.origin)
+        });
+        let Some(origin) = found.iter().map(|found| found.origin).chain(derived).next() else { return Ok(()) };
+        let message = format!("this `sustain` can read elements of `{}` that were never written", layouts[origin].name);
+        let help = Some("give that buffer data before the block, as with `fill=0`".to_owned());
+        Err(Failure { help, ..Failure::new(Kind::Unwritten, message) }.into())
     }
 
     /// What it finds is marked as made from poison itself, which the graph's steps then inherit or write over.

@@ -207,10 +207,15 @@ impl<'a> PoisonTracker<'a> {
             }
             Err(Halt::Failed(mut failure)) if matches!(failure.kind, Kind::Mismatch | Kind::Assert | Kind::Spec) => {
                 // The step has failed anyway. A match of four bytes is rare enough to be named as the cause.
-                let wide = matches.pieces.keys().find(|(_, candidate)| candidate.grain >= 4);
-                if let Some(cause) = wide.map(|(buffer, _)| matches.describe(*buffer, self.layouts)).or(derived) {
+                let wide = |matches: &PoisonMatches| {
+                    let wide = matches.pieces.keys().find(|(_, candidate)| candidate.grain >= 4);
+                    wide.map(|(buffer, _)| matches.describe(*buffer, self.layouts))
+                };
+                if let Some(cause) = wide(&matches).or(derived) {
                     failure.message = format!("{cause}, so {}", failure.message);
                     failure.kind = Kind::Unwritten;
+                } else if let Some(cause) = self.open.values().find_map(wide) {
+                    failure.help = Some(format!("an earlier step met poison, which may be the cause: {cause}"));
                 }
                 Err(Halt::Failed(failure))
             }

@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         indexed_inputs_and_a_pattern_are_shown: [],
         showing_an_input_changes_no_verdict: [],
         a_pattern_claims_nothing_of_elements_that_were_not_judged: [],
+        poison_is_named_and_counted: [],
         a_pass_records_its_worst_error: [],
         a_failure_that_needs_earlier_trials_repeats_with_them: [StandIn],
         a_hung_copy_is_not_blamed_on_a_kernel: [StandIn],
@@ -29,7 +30,9 @@ fn a_failure_names_its_round_its_callers_and_its_writer() {
     let spec = r#"steps s { buffer y i32 4; compute y "k == 37 ? 0 : k"; expect y v; }
 check loop { repeat 100 as=k { do s v=k; }; }
 check parts { buffer x u8 9 fill=0; repeat 3 { memset "x[..4]" 1; }; memset "x[4..]" 2; expect x 2; }
-check nothing { buffer x u32 9; assert "got(x)[2] == 1"; }"#;
+check nothing { buffer x u32 9; assert "got(x)[2] == 1"; }
+check nested { buffer x u8 6
+    repeat 3 as=r { repeat 2 as=j { memset "x[2 * r + j..2 * r + j + 1]" 1; }; }; assert "got(x)[2] == 5"; }"#;
     let outcome = run(&project(&[spec]), "");
     let expected = json!([
         "in `do s v=k` at a.kdl:2",
@@ -39,7 +42,10 @@ check nothing { buffer x u32 9; assert "got(x)[2] == 1"; }"#;
     assert_eq!(*notes(outcome.prints("  note: in `repeat 100 as=k` at a.kdl:2, with k=37\n"), "a::loop"), expected);
     let expected = "the last step to write `x[0]` is `memset \"x[..4]\" 1` at a.kdl:3, in round 3 of 3";
     assert_eq!(*notes(&outcome, "a::parts"), json!([expected]));
-    assert_eq!(*notes(&outcome, "a::nothing"), json!(["no step writes `x` after `buffer x u32 9` at a.kdl:4"]));
+    assert_eq!(*notes(&outcome, "a::nothing"), json!(["no step writes `x[2]` after `buffer x u32 9` at a.kdl:4"]));
+    let expected =
+        "the last step to write `x[2]` is `memset \"x[2 * r + j..2 * r + j + 1]\" 1` at a.kdl:6, with j=0, with r=1";
+    assert_eq!(*notes(&outcome, "a::nested"), json!([expected]));
     // An error in the spec does so too, whether planning finds it or a look at the values does.
     for step in [r#"memset "x[k..k + 1]" 1"#, r#"write x "x[k]""#] {
         let spec = format!("check c {{ buffer x u8 4 fill=1; repeat 9 as=k {{ {step}; }}; expect x 1; }}");
@@ -94,6 +100,14 @@ fn a_pattern_claims_nothing_of_elements_that_were_not_judged() {
     let outcome = run(&project(&[spec]), "");
     outcome.prints("note: the wrong elements of the sample all lie from 9").failed("a::rectangle", "mismatch");
     assert_eq!(outcome.result("a::rectangle")["mismatch"]["pattern"], Value::Null);
+}
+
+fn poison_is_named_and_counted() {
+    let spec = r#"check input { buffer x f32 8; buffer y f32 8; compute y "2 * x"; expect y 1; }
+    check condition { buffer y f32 1000; compute "y[..768]" 1; expect y that="got(y) > 0"; }"#;
+    let outcome = run(&project(&[spec]), "");
+    outcome.failed("a::input", "mismatch").mentions("a::input", "help", "8 elements of `x` were never written");
+    outcome.has("a::condition", "message", "232 of 1000 elements of `y` were never written");
 }
 
 fn a_pass_records_its_worst_error() {
