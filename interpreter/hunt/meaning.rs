@@ -26,7 +26,7 @@ impl Meaning {
         let layout = |(elem, name): (&Elem, &str)| Layout::new(name, *elem, vec![u32::MAX.into()]);
         let operands = Operands(operands.iter().zip(OPERAND_NAMES).map(layout).collect());
         let resolve = |text: &str| {
-            let file = Arc::new(SourceFile { location: Location::Embedded("operations".into()), text: text.into() });
+            let file = Arc::new(SourceFile::new(Location::Embedded("operations".into()), text.into()));
             let span = Span { file, range: 0..text.len() };
             let entry = Entry { value: Literal::Text(text.into()), span: span.clone(), annotation: None };
             let mut resolver = Resolver::new(&operands, &entry, Context::Host(&operands.0[0]));

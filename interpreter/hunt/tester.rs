@@ -181,7 +181,7 @@ fn location() -> Location {
 }
 
 fn parse(text: String) -> Result<Vec<Node>, Stop> {
-    spec::parse(Arc::new(SourceFile { location: location(), text })).map_err(|problems| refused(&problems))
+    spec::parse(Arc::new(SourceFile::new(location(), text))).map_err(|problems| refused(&problems))
 }
 
 fn refused(problems: &[Problem]) -> Stop {

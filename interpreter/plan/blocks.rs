@@ -83,7 +83,7 @@ impl<'a> CheckPlanner<'a> {
         let amount =
             |name: &str| node.prop(name).map(|entry| self.scope.positive(entry, &format!("`{name}`"))).transpose();
         let timing = Timing {
-            line: self.scope.definitions.line_of(&node.span),
+            line: node.span.line(),
             bytes: amount("bytes")?,
             flops: amount("flops")?,
             at_least: amount("at-least")?,

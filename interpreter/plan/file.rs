@@ -44,7 +44,6 @@ pub(super) struct Definitions {
     /// The built-in table is loaded only once something asks for it.
     table: OnceLock<Arc<Table>>,
     let_count: usize,
-    line_breaks: RefCell<HashMap<Location, Vec<usize>>>,
     /// The words that each `steps` block uses, keyed by its name. An entry is made at the first `do` with arguments.
     pub(super) vocabularies: RefCell<HashMap<String, Vocabulary>>,
 }
@@ -100,12 +99,6 @@ impl Definitions {
                 None => self.undeclared(problem),
             }
         })
-    }
-
-    pub fn line_of(&self, span: &Span) -> usize {
-        let mut known = self.line_breaks.borrow_mut();
-        let find = || span.file.text.match_indices('\n').map(|(at, _)| at).collect();
-        1 + known.entry(span.file.location.clone()).or_insert_with(find).partition_point(|&at| at < span.range.start)
     }
 
     /// The value of the last `let` of this name before the check at `order`, or else of the first one after it. The

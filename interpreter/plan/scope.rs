@@ -260,8 +260,7 @@ impl<'a> Scope<'a> {
 
     pub fn refuse_freed(&self, buffer: BufferId, span: &Span) -> PlanResult {
         let Some(free) = self.freed.get(&buffer) else { return Ok(()) };
-        let message =
-            format!("`{}` has been freed, on line {}", self.layouts[buffer].name, self.definitions.line_of(free));
+        let message = format!("`{}` has been freed, on line {}", self.layouts[buffer].name, free.line());
         Err(Problem::at(span, message).help("move the `free` below this step").into())
     }
 

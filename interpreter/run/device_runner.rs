@@ -310,8 +310,8 @@ impl DeviceRunner {
             self.shared.trace.as_ref().map(|trace| JobTrace::new(trace, &self.trial.0, &self.record.id, prepared));
         let limit = self.shared.options.host_limit(job.timeout);
         let on_long_wait = |step: Option<StepId>, spent: Duration| {
-            let place = step.and_then(|step| prepared.places.get(step)).map(Place::of);
-            let at = place.map(|place| format!(", and is at {}:{}", place.file, place.line)).unwrap_or_default();
+            let place = step.and_then(|step| prepared.places.get(step));
+            let at = place.map(|place| format!(", and is at {}", place.whereabouts())).unwrap_or_default();
             let (spent, limit) = (spent.as_secs(), limit.as_secs_f64());
             (self.tell)(&text::escape_controls(&format!("the host has worked for {spent} s of at most {limit}{at}")));
         };

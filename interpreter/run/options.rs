@@ -102,8 +102,7 @@ pub(crate) fn seconds(text: &str) -> Result<f64, &'static str> {
 impl PlanOptions {
     pub fn settings(&self) -> Settings {
         let entry = |(name, value): &(String, String)| {
-            let file =
-                Arc::new(SourceFile { location: Location::Disk("--set".into()), text: format!("{name}={value}") });
+            let file = Arc::new(SourceFile::new(Location::Disk("--set".into()), format!("{name}={value}")));
             let span = Span { range: name.len() + 1..file.text.len(), file };
             (name.clone(), Entry { value: Literal::Text(value.clone()), span, annotation: None })
         };

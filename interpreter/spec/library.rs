@@ -97,7 +97,7 @@ pub(crate) fn source(location: &Location, path: &Span) -> Result<KernelText, Pro
             Ok(text) => (text.as_bytes().to_vec(), text.into_owned()),
             Err(NotText(text)) => (raw.clone(), text.into_owned()),
         };
-        let span = Span { range: 0..text.len(), file: Arc::new(SourceFile { location: location.clone(), text }) };
+        let span = Span { range: 0..text.len(), file: Arc::new(SourceFile::new(location.clone(), text)) };
         Ok(KernelText { entry: Entry { value: Literal::Text(span.text().to_owned()), span, annotation: None }, bytes })
     };
     SOURCES.get(location, read).map_err(|problem| placed(problem, path))

@@ -34,7 +34,7 @@ fn read_text(location: &Location) -> Result<Arc<SourceFile>, Problem> {
     let text = files::decode(&read_bytes(location)?).map(String::from).map_err(|error| {
         Problem::new(format!("line {} of {location} is not UTF-8 text", error.line())).help("save the file as UTF-8")
     })?;
-    Ok(Arc::new(SourceFile { location: location.clone(), text }))
+    Ok(Arc::new(SourceFile::new(location.clone(), text)))
 }
 
 /// Of a spec or a kernel's source.

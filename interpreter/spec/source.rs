@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use include_dir::{Dir, include_dir};
@@ -64,6 +64,14 @@ impl fmt::Display for Location {
 pub(crate) struct SourceFile {
     pub location: Location,
     pub text: String,
+    /// Found when a line's number is first asked for, since a large file may be asked once for each of its checks.
+    line_breaks: OnceLock<Vec<usize>>,
+}
+
+impl SourceFile {
+    pub fn new(location: Location, text: String) -> SourceFile {
+        SourceFile { location, text, line_breaks: OnceLock::new() }
+    }
 }
 
 /// A range of bytes in a file.
@@ -78,13 +86,15 @@ impl Span {
         &self.file.text[self.range.clone()]
     }
 
+    /// From 1.
+    pub fn line(&self) -> usize {
+        let find = || self.file.text.match_indices('\n').map(|(at, _)| at).collect();
+        1 + self.file.line_breaks.get_or_init(find).partition_point(|&at| at < self.range.start)
+    }
+
     /// As `a.kdl:3`.
     pub fn whereabouts(&self) -> String {
-        format!(
-            "{}:{}",
-            self.file.location,
-            self.file.text.as_bytes()[..self.range.start].split(|it| *it == b'\n').count()
-        )
+        format!("{}:{}", self.file.location, self.line())
     }
 
     /// As `` `do step n=4` at a.kdl:3 ``.

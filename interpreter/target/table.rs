@@ -21,7 +21,7 @@ pub(crate) struct Table {
 impl Table {
     pub fn builtin() -> Arc<Table> {
         static TABLE: LazyLock<Arc<Table>> = LazyLock::new(|| {
-            let file = SourceFile { location: Location::Embedded("chips.kdl".into()), text: BUILT_IN.into() };
+            let file = SourceFile::new(Location::Embedded("chips.kdl".into()), BUILT_IN.into());
             let mut table =
                 Table { words: Arc::new(super::chip::CAPABILITIES.map(String::from).into()), chips: Vec::new() };
             for node in spec::parse(Arc::new(file)).expect("the built-in chips parse") {

@@ -12,7 +12,7 @@ fn rows(tsv: &str) -> Vec<HashMap<&str, &str>> {
 }
 
 fn extended(text: &str) -> Result<Table, Problem> {
-    let file = SourceFile { location: Location::Disk("spec.kdl".into()), text: text.into() };
+    let file = SourceFile::new(Location::Disk("spec.kdl".into()), text.into());
     spec::parse(Arc::new(file))
         .unwrap()
         .iter()

@@ -10,7 +10,7 @@ use crate::spec::{Location, SourceFile, Span};
 
 fn place(text: &str, part: &str) -> Place {
     let start = text.find(part).unwrap();
-    let file = Arc::new(SourceFile { location: Location::Disk("a.kdl".into()), text: text.into() });
+    let file = Arc::new(SourceFile::new(Location::Disk("a.kdl".into()), text.into()));
     Place::of(&Span { file, range: start..start + part.len() })
 }
 

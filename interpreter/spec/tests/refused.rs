@@ -166,7 +166,7 @@ fn limits_are_refused() {
 fn rendering_is_bounded_and_safe() {
     let text = format!("a\r\n{0}\u{1b}[2J here{0}", "é".repeat(100_000));
     let at = text.find("here").unwrap();
-    let file = Arc::new(SourceFile { location: Location::Disk("a\u{7}.kdl".into()), text });
+    let file = Arc::new(SourceFile::new(Location::Disk("a\u{7}.kdl".into()), text));
     let span = Span { file, range: at..at + 4 };
     let mut problems = vec![Problem::new("a warning").warning(), Problem::at(&span, "\u{1b}[2J").help("\r")];
     problems.push(problems[1].clone());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::spec::{self, Location, Node, Problem, SourceFile};
 
 pub(super) fn parse(text: &str) -> Result<Vec<Node>, Vec<Problem>> {
-    spec::parse(Arc::new(SourceFile { location: Location::Disk("spec.kdl".into()), text: text.into() }))
+    spec::parse(Arc::new(SourceFile::new(Location::Disk("spec.kdl".into()), text.into())))
 }
 
 /// The samples in one folder, by paths that are the same on every machine.
