@@ -3,9 +3,10 @@
 use gpuspec_backends::Elem;
 
 use super::functions::built_in_names;
+use crate::spec::{Problem, Span};
 
 /// For `float`, `uint32_t`, `bfloat16` and the like.
-pub(super) fn type_meant(name: &str) -> Option<Elem> {
+fn type_meant(name: &str) -> Option<Elem> {
     let name = name.trim_start_matches("__").trim_start_matches("nv_").trim_end_matches("_t").to_lowercase();
     let sized = [("bfloat", "bf"), ("float", "f"), ("fp", "f"), ("uint", "u"), ("int", "i")];
     let own = match name.as_str() {
@@ -19,6 +20,14 @@ pub(super) fn type_meant(name: &str) -> Option<Elem> {
         _ => sized.into_iter().find_map(|(long, short)| Some(format!("{short}{}", name.strip_prefix(long)?)))?,
     };
     Elem::from_name(&own)
+}
+
+pub(crate) fn no_such_type(span: &Span, name: &str) -> Problem {
+    let problem = Problem::at(span, format!("`{name}` is no type that gpuspec has"));
+    match type_meant(name) {
+        Some(elem) => problem.help(format!("write `{elem}`")),
+        None => problem.help(format!("the types are {}", Elem::ALL.map(Elem::name).join(", "))),
+    }
 }
 
 /// The help for a name that is unknown because it is another language's.

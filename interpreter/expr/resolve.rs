@@ -9,6 +9,7 @@ use gpuspec_backends::formula::Op;
 use super::constants::{combine, evaluate_once, fold};
 use super::defined::Frame;
 use super::evaluate::EvalError;
+use super::foreign_names::no_such_type;
 use super::functions::Function;
 use super::tree::{Fold, Input, Layout, Number, NumberClass, Term, Tree, needs_integers};
 use super::value::{Numeric, Stop, Value};
@@ -384,14 +385,6 @@ pub(super) fn syntax_problem(entry: &Entry, error: SyntaxError) -> Problem {
         problem.help("an expression with spaces needs quotes round all of it")
     } else {
         problem.help(error.help)
-    }
-}
-
-pub(crate) fn no_such_type(span: &Span, name: &str) -> Problem {
-    let problem = Problem::at(span, format!("`{name}` is no type that gpuspec has"));
-    match super::foreign_names::type_meant(name) {
-        Some(elem) => problem.help(format!("write `{elem}`")),
-        None => problem.help(format!("the types are {}", Elem::ALL.map(Elem::name).join(", "))),
     }
 }
 

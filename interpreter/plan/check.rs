@@ -10,30 +10,23 @@ use gpuspec_backends::{Capabilities, DeviceInfo, Elem};
 use super::buffers::BufferHistory;
 use super::callers::{CallerId, Callers};
 use super::choice::{Choice, ruled_out};
-use super::effects::{Effects, Observation};
+use super::effects::Observation;
 use super::file::Definitions;
 use super::graph::{MadeGraph, OpenGraph};
 use super::kernel::Kernel;
-use super::model::{Action, Data, Fails, Plan, Step, StepId};
+use super::limits::Used;
+use super::model::{Action, Fails, Plan, Step, StepId};
 use super::observation::{observes, reaches_device};
 use super::order::Recorded;
 use super::planner::Settings;
 use super::prepared::{InheritedSettings, Prepared, Xfail, kind_named};
-use super::scope::{DeviceQueries, PlanResult, Scope, halt_if_interrupted};
+use super::scope::{DeviceQueries, PlanResult, Scope};
 use super::{memory, runtime};
 use crate::expr::{self, Defined, Stop, Value};
-use crate::spec::{Keyword, Location, Node, Problem, Span, Trial};
+use crate::spec::{Keyword, Node, Problem, Span, Trial};
 
 const DEFAULT_TIMEOUT: f64 = 60.0;
 const LONGEST_TIMEOUT: f64 = 1e9;
-/// In one trial, with every `repeat` and `do` unrolled.
-const MOST_STEPS: usize = 100_000;
-/// Lines of any kind and rounds that one trial may pass through, which bound the time of loops that have no steps.
-const MOST_VISITS: u64 = 1_000_000;
-/// Terms and listed values in all the steps of one trial, which bound the plan's memory.
-const MOST_TERMS: usize = 1_000_000;
-/// A worker gets a file's bytes once for each step that names it.
-const MOST_REPEATED_BYTES: usize = 256 << 20;
 const DEEPEST_NESTING: usize = 64;
 
 pub(super) struct CheckPlanner<'a> {
@@ -53,13 +46,10 @@ pub(super) struct CheckPlanner<'a> {
     pub graphs: Vec<MadeGraph>,
     /// The graph whose block is being walked.
     pub open_graph: Option<OpenGraph>,
-    visited: u64,
+    pub used: Used,
     pub callers: Callers,
     /// Of the node at hand. After an error, it stays that of the node which had it.
     pub caller: CallerId,
-    terms: usize,
-    arrays: HashSet<(Location, Option<String>)>,
-    repeated_bytes: usize,
     depth: usize,
     pub calls: Vec<&'a str>,
     /// The `bench` or `sustain` whose block is being walked.
@@ -104,12 +94,9 @@ pub(super) fn plan(
         events: Vec::new(),
         graphs: Vec::new(),
         open_graph: None,
-        visited: 0,
+        used: Used::default(),
         callers: Callers::default(),
         caller: None,
-        terms: 0,
-        arrays: HashSet::new(),
-        repeated_bytes: 0,
         depth: 0,
         calls: Vec::new(),
         open_bench: None,
@@ -126,11 +113,6 @@ pub(super) fn plan(
         return Err(stop);
     }
     planner.finish()
-}
-
-fn over_the_limit(node: &Node, limit: &str) -> Stop {
-    let problem = Problem::at(&node.span, format!("this check is over the limit of {limit}, with its loops unrolled"));
-    problem.help("use fewer rounds, or put the loop in a kernel").into()
 }
 
 impl<'a> CheckPlanner<'a> {
@@ -155,19 +137,6 @@ impl<'a> CheckPlanner<'a> {
             }
             _ => None,
         })
-    }
-
-    pub fn visit(&mut self, node: &Node) -> PlanResult {
-        self.visited += 1;
-        if self.visited > MOST_VISITS {
-            return Err(over_the_limit(node, "1,000,000 lines and rounds"));
-        }
-        halt_if_interrupted()
-    }
-
-    /// Refuses so many more steps, unless there is room for them.
-    pub fn make_room(&self, node: &Node, steps: usize) -> PlanResult {
-        if self.places.len() + steps > MOST_STEPS { Err(over_the_limit(node, "100,000 steps")) } else { Ok(()) }
     }
 
     #[deny(clippy::wildcard_enum_match_arm)]
@@ -322,27 +291,6 @@ impl<'a> CheckPlanner<'a> {
         self.make_room(node, 1)?;
         self.places.push(node.span.clone());
         Ok(self.places.len() - 1)
-    }
-
-    pub fn count_against_limits(&mut self, node: &Node, effects: &Effects<'_>) -> PlanResult {
-        self.terms += effects.terms() + node.children().iter().map(|line| line.args.len()).sum::<usize>();
-        if self.terms > MOST_TERMS {
-            let problem = "this check is over the limit of 1,000,000 terms and values, with its loops unrolled";
-            return Err(Problem::at(&node.span, problem)
-                .help("use fewer rounds, or keep large data in .npy files")
-                .into());
-        }
-        if let Some((path, Data::Listed { bytes, .. })) = node.prop("file").zip(effects.data())
-            && !self.arrays.insert((self.scope.path(path)?, self.scope.key_of(node)?))
-        {
-            self.repeated_bytes += bytes.len();
-            if self.repeated_bytes > MOST_REPEATED_BYTES {
-                return Err(Problem::at(&path.span, "this check reads files again past the limit of 256 MiB")
-                    .help("give the file to one buffer, and name that buffer here")
-                    .into());
-            }
-        }
-        Ok(())
     }
 
     pub fn skip_because(&mut self, reason: String) {

@@ -19,6 +19,7 @@ mod file;
 mod graph;
 mod kernel;
 mod launch;
+mod limits;
 mod many;
 mod memory;
 pub(crate) mod model;

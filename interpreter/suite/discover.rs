@@ -18,6 +18,21 @@ pub(crate) struct Origin {
     pub root: Option<PathBuf>,
 }
 
+fn is_hidden(depth: usize, path: &Path) -> bool {
+    depth > 0 && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// A link that leads nowhere, or back up, hides no spec unless it is named as one. An editor's lock is such a link, with
+/// a hidden name.
+fn is_harmless(error: &walkdir::Error) -> bool {
+    let Some(path) = error.path() else { return false };
+    let is_stray_link = path.is_symlink() && !is_spec(path) && error.depth() > 0;
+    let leads_nowhere = error
+        .io_error()
+        .is_none_or(|error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)));
+    is_hidden(error.depth(), path) || (is_stray_link && leads_nowhere)
+}
+
 /// With no paths, the suites that the binary carries. The order is the same on every machine.
 pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<Origin>, Problem> {
     let mut origins = Vec::new();
@@ -26,23 +41,9 @@ pub(crate) fn find(paths: &[PathBuf]) -> Result<Vec<Origin>, Problem> {
         origins.sort_by(|a, b| a.prefix.split("::").cmp(b.prefix.split("::")));
     }
     for root in paths {
-        let is_hidden = |depth: usize, path: &Path| {
-            depth > 0 && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-        };
         let walk = WalkDir::new(root).follow_links(true).sort_by_key(|entry| entry.path().with_extension(""));
         let before = origins.len();
         for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry.depth(), entry.path())) {
-            // A link that leads nowhere, or back up, hides no spec unless it is named as one. An editor's lock is such a
-            // link, with a hidden name.
-            let is_harmless = |error: &walkdir::Error| {
-                let is_stray_link = |path: &Path| path.is_symlink() && !is_spec(path) && error.depth() > 0;
-                let leads_nowhere = error.io_error().is_none_or(|error| {
-                    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP))
-                });
-                error
-                    .path()
-                    .is_some_and(|path| is_hidden(error.depth(), path) || (is_stray_link(path) && leads_nowhere))
-            };
             if entry.as_ref().is_err_and(is_harmless) {
                 continue;
             }
